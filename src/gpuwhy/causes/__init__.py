@@ -1,0 +1,1 @@
+"""Facts to findings. Pure: nothing here opens a file or runs a command."""

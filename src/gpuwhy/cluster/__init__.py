@@ -1,0 +1,1 @@
+"""Jobs of many tasks: their hangs, and what sets one node apart."""

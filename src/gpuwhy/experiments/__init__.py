@@ -1,0 +1,1 @@
+"""Probes for `check`, reruns for `prove`."""

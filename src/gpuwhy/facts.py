@@ -1,0 +1,270 @@
+"""What was observed, with its source. `logs` and `host` make facts; `causes` judges them.
+
+Facts from one file come in the order of that file. None always means "not known", never "none".
+"""
+
+from typing import Literal, NamedTuple, NoReturn
+
+from gpuwhy.findings import Action, Background, Evidence, ReportWarning, Step, Unchecked, Where
+from gpuwhy.symptoms import Symptom
+from gpuwhy.units import Version
+
+# before: ahead of the launch. failure: as the job failed. now: measured as the report is made. pasted: not known.
+Moment = Literal["before", "failure", "now", "pasted"]
+Relation = Literal["job", "outside", "unknown"]
+Phase = Literal["startup", "handle", "run"]
+# fatal: it ended a process. error: it did, unless work went on after it. warning: it never does by itself.
+Severity = Literal["fatal", "error", "warning"]
+Vendor = Literal["nvidia", "amd", "apple"]
+Support = Literal["shown", "supported", "hinted", "unknown", "contradicted"]
+
+
+class Unknown(NamedTuple):
+    """A value that could not be had."""
+
+    reason: str  # completes "could not tell, because ..."
+
+    def __bool__(self) -> NoReturn:  # `if not holders:` must never read as "nobody"
+        raise TypeError(f"unknown used as a truth value: {self.reason}")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int | None
+    function: str
+
+
+class Allocation(NamedTuple):
+    """The figures in an out-of-memory message."""
+
+    wanted_bytes: int | None = None
+    total_bytes: int | None = None
+    free_bytes: int | None = None
+    tensor_bytes: int | None = None
+    pool_bytes: int | None = None  # the framework's allocator, tensors included
+    process_bytes: int | None = None  # all that the failing process holds
+    by_pid: tuple[tuple[int, int], ...] = ()  # processes that the message lists
+
+
+class Collective(NamedTuple):
+    """The call that a rank was waiting in."""
+
+    sequence: int | None
+    operation: str | None
+    elements: int | None = None
+    group: str | None = None
+
+
+class Fault(NamedTuple):
+    """Something went wrong. Whether it ended the job is for `causes` to say."""
+
+    symptom: Symptom
+    source: Evidence
+    severity: Severity = "fatal"
+    library: str | None = None  # who noticed: "cudnn", "nccl", "driver", "slurm" ...
+    phase: Phase | None = None
+    subject: str | None = None  # what it names: a missing file, a symbol, a port, an exception's class
+    rank: int | None = None
+    host: str | None = None
+    pid: int | None = None
+    gpu: int | None = None
+    kernel: str | None = None
+    frames: tuple[Frame, ...] = ()  # outermost first
+    time: float | None = None  # seconds, by the clock of its own host
+    allocation: Allocation | None = None
+    collective: Collective | None = None
+    blamed_rank: int | None = None  # the peer that the message itself names as late or lost
+    local_rank: int | None = None
+
+
+class Progress(NamedTuple):
+    """The job was getting work done at this point of its log."""
+
+    source: Evidence
+    lines: int = 1
+    finished: bool = False  # it, or its scheduler, says that it ended well
+
+
+class Boundary(NamedTuple):
+    """A new launch, or another person's post, starts here."""
+
+    source: Evidence
+    kind: Literal["launch", "post"]
+
+
+class Device(NamedTuple):
+    source: Evidence
+    index: int | None  # as nvidia-smi counts
+    name: str | None = None
+    uuid: str | None = None
+    capability: Version | None = None
+    total_bytes: int | None = None
+    used_bytes: int | None = None
+    exclusive: bool | None = None  # its compute mode admits one process, or none
+    mig: bool | None = None
+    display: bool | None = None
+    moment: Moment = "pasted"
+    host: str | None = None
+
+
+class Holder(NamedTuple):
+    """A process with memory on a GPU."""
+
+    source: Evidence
+    gpu: int  # as nvidia-smi counts
+    pid: int | None  # None for memory that no listed process accounts for
+    name: str
+    used_bytes: int | None
+    relation: Relation = "unknown"
+    owner: str | None = None
+    graphics: bool = False
+    moment: Moment = "pasted"
+    host: str | None = None
+    survived: bool | None = None  # it still held the memory after the failing process had ended
+
+
+class Reservation(NamedTuple):
+    """A framework took a pool of memory at start."""
+
+    source: Evidence
+    framework: str
+    gpu: int | None
+    pool_bytes: int | None
+
+
+class Driver(NamedTuple):
+    source: Evidence
+    version: Version | None = None
+    cuda: Version | None = None  # the newest that it supports
+
+
+class Build(NamedTuple):
+    """What a framework was built for."""
+
+    source: Evidence
+    framework: str  # "torch", "tensorflow", "paddle", "jax", "cupy", "onnxruntime" ...
+    version: str | None = None
+    cuda: Version | None = None  # empty for a build without CUDA
+    cudnn: Version | None = None
+    architectures: tuple[str, ...] = ()  # "sm_86", "compute_90"
+
+
+class Package(NamedTuple):
+    source: Evidence
+    name: str  # lower case, with hyphens
+    version: str
+
+
+class Library(NamedTuple):
+    """A part of CUDA that was loaded, or the toolkit that is installed."""
+
+    source: Evidence
+    name: str  # "cudnn", "cublas", "nccl", "cudart", "toolkit" ...
+    version: Version | None = None
+    path: str | None = None
+
+
+class Platform(NamedTuple):
+    source: Evidence
+    system: Literal["linux", "windows", "macos", "wsl"] | None = None
+    vendor: Vendor | None = None
+    container: bool | None = None
+    scheduler: Literal["slurm", "kubernetes"] | None = None
+    python: str | None = None  # the job's interpreter
+
+
+class Variable(NamedTuple):
+    source: Evidence
+    name: str
+    value: str
+
+
+class Command(NamedTuple):
+    source: Evidence
+    words: tuple[str, ...]
+    variables: tuple[tuple[str, str], ...] = ()  # set for this command alone
+    host: str | None = None
+
+
+class Member(NamedTuple):
+    """A rank is known to exist, or the job is known to have this many."""
+
+    source: Evidence
+    rank: int | None = None
+    world_size: int | None = None
+    host: str | None = None
+    pid: int | None = None
+    gpu: int | None = None
+
+
+class Task(NamedTuple):
+    """One launch that `gpuwhy run` recorded. Files under `folder` are its output and side logs."""
+
+    source: Evidence
+    folder: str
+    words: tuple[str, ...]
+    host: str | None = None
+    rank: int | None = None  # among the scheduler's or launcher's tasks
+    world_size: int | None = None
+    pid: int | None = None
+    status: int | None = None  # negative for a signal; None if the record was cut off, or the job still runs
+    interrupted: bool = False  # by Ctrl-C
+    gpus: tuple[int, ...] | None = None  # nvidia-smi's index of each GPU that it could see, in the job's order
+
+
+class Convolution(NamedTuple):
+    """PyTorch's description of a convolution that cuDNN failed on."""
+
+    source: Evidence
+    data_type: str  # "FLOAT", "HALF", "BFLOAT16" or "DOUBLE"
+    input_shape: tuple[int, ...]
+    weight_shape: tuple[int, ...]
+    padding: tuple[int, ...]
+    stride: tuple[int, ...]
+    dilation: tuple[int, ...]
+    groups: int = 1
+    channels_last: bool = False
+    deterministic: bool = False
+    allow_tf32: bool = True
+
+
+class Assessment(NamedTuple):
+    """An answer about one cause that a measurement or an experiment has settled.
+
+    The ranker prefers it to what the logs alone say. One that is shown or supported makes the report `failed`.
+    """
+
+    cause: str
+    support: Support
+    summary: str  # for a contradicted cause: why it is ruled out
+    evidence: tuple[Evidence, ...] = ()
+    fix: tuple[Step, ...] = ()  # the cause's usual fix, if empty
+    next_test: Step | None = None
+    where: Where | None = None
+    separate: bool = False  # a fault of its own, not a rival explanation of another
+    action: Action | None = None
+
+
+# Warnings, unchecked things and background go into the report as they are.
+Fact = (
+    Fault
+    | Progress
+    | Boundary
+    | Device
+    | Holder
+    | Reservation
+    | Driver
+    | Build
+    | Package
+    | Library
+    | Platform
+    | Variable
+    | Command
+    | Member
+    | Task
+    | Convolution
+    | Assessment
+    | ReportWarning
+    | Unchecked
+    | Background
+)

@@ -1,0 +1,140 @@
+"""The report that every command gives. Its JSON shape and ids are public, and only ever grow."""
+
+from typing import Any, Literal, NamedTuple
+
+SCHEMA = 1
+
+Confidence = Literal["certain", "likely", "possible"]
+Action = Literal["fix", "retry", "exclude_node"]
+
+
+class Evidence(NamedTuple):
+    """A quotation from the input, or a measurement."""
+
+    source: str  # the path as given, or what was measured ("NVML")
+    line: int | None  # as `grep -n` counts; None for a measurement or a binary file
+    text: str
+
+
+class Step(NamedTuple):
+    """Something to do. The command is safe to paste."""
+
+    text: str
+    command: str | None = None
+
+
+class Where(NamedTuple):
+    host: str | None = None
+    rank: int | None = None  # the one that failed first, or was missing
+    gpu: int | None = None  # as the job counts
+    gpu_uuid: str | None = None
+    kernel: str | None = None
+    file: str | None = None  # the innermost frame of the user's own code
+    line: int | None = None
+
+
+class Finding(NamedTuple):
+    cause: str
+    confidence: Confidence
+    summary: str
+    where: Where
+    evidence: tuple[Evidence, ...]
+    fix: tuple[Step, ...]
+    next_test: Step | None
+    action: Action = "fix"  # what a scheduler should do with the job
+
+
+class ReportWarning(NamedTuple):
+    """A mistake, or an alarming message, that did not cause this failure."""
+
+    id: str
+    summary: str
+    evidence: tuple[Evidence, ...] = ()
+
+
+class RuledOut(NamedTuple):
+    cause: str
+    why: str
+
+
+class Unchecked(NamedTuple):
+    what: str
+    why: str
+
+
+class Experiment(NamedTuple):
+    """One change that `prove` tried."""
+
+    change: str
+    runs: int
+    outcome: str
+    showed: str
+
+
+class Table(NamedTuple):
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+class MemorySeries(NamedTuple):
+    """What one process held on one GPU over time."""
+
+    gpu: int
+    total_bytes: int | None
+    pid: int | None  # None for memory that no listed process accounts for
+    name: str
+    relation: Literal["job", "outside", "unknown"]
+    points: tuple[tuple[float, int], ...]  # seconds since launch, bytes
+    owner: str | None = None
+    host: str | None = None
+
+
+class RankState(NamedTuple):
+    rank: int
+    host: str | None
+    state: Literal["first", "failed", "victim", "missing", "quiet"]
+
+
+class Background(NamedTuple):
+    """What a page for people shows beside the verdict. It is not part of the JSON."""
+
+    command: str | None = None
+    environment: tuple[tuple[str, str], ...] = ()  # label, value
+    tables: tuple[Table, ...] = ()
+    notes: tuple[str, ...] = ()  # one line each: "511 ranks then lost their peer"
+    memory: tuple[MemorySeries, ...] = ()
+    failed_after_seconds: float | None = None
+    ranks: tuple[RankState, ...] = ()
+    error: Evidence | None = None  # the line of the fault that ended the job
+    needs_restart: bool = False  # the error is sticky: the process cannot use the GPU again
+
+
+class Report(NamedTuple):
+    """Read its fields by name: later releases add more."""
+
+    failed: bool
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[ReportWarning, ...] = ()
+    ruled_out: tuple[RuledOut, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    experiments: tuple[Experiment, ...] | None = None  # only from `prove`
+    working_command: str | None = None  # only from `prove`
+    background: Background = Background()
+
+    @property
+    def schema(self) -> int:
+        return SCHEMA
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as `--format json` prints it."""
+        fields = ["schema", "failed", "findings", "warnings", "ruled_out", "unchecked"]
+        if self.experiments is not None:
+            fields += ["experiments", "working_command"]
+        return {name: _plain(getattr(self, name)) for name in fields}
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return {name: _plain(item) for name, item in value._asdict().items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value

@@ -1,0 +1,1 @@
+"""This machine to facts: NVML, processes, libraries, the kernel log, limits."""

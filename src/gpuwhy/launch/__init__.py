@@ -1,0 +1,1 @@
+"""Choosing and reserving GPUs, starting the job, writing its record."""

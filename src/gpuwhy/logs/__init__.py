@@ -1,0 +1,1 @@
+"""Bytes to facts: reading inputs, and one module of messages per source."""

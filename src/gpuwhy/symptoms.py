@@ -1,0 +1,104 @@
+"""The classes of thing that a program can report. A message has one symptom; a symptom may have many causes."""
+
+from typing import Literal
+
+Symptom = Literal[
+    # GPU memory
+    "gpu_oom",
+    "share_not_free",  # a server found less free memory than its configured share
+    "cache_too_small",
+    # Statuses that say little
+    "handle_failed",
+    "library_failed",
+    "no_algorithm",
+    "bad_parameter",
+    "not_supported",
+    "invalid_value",
+    "launch_failed",
+    "illegal_instruction",
+    "unknown_error",
+    "unknown_gpu_error",  # names the GPU stack, in words that gpuwhy does not know
+    # The host
+    "oom_kill",
+    "host_oom",
+    "shm_full",
+    "bus_error",
+    "disk_full",
+    "storage_error",
+    "time_limit",
+    "cancelled",
+    "sigkill",
+    "sigterm",
+    "resource_limit",
+    "pinned_memory",
+    # The software stack
+    "no_kernel_image",
+    "arch_unsupported",
+    "invalid_image",
+    "driver_too_old",
+    "driver_insufficient",
+    "driver_mismatch",
+    "driver_not_loaded",
+    "driver_not_found",
+    "fabric_not_ready",
+    "version_mismatch",
+    "library_symbol",
+    "library_not_found",
+    "tool_not_found",
+    "cpu_build",
+    "no_gpu_backend",
+    "extension_mismatch",
+    "extension_missing",
+    "compile_failed",
+    "compiler_too_old",
+    "cache_corrupt",
+    "kernel_bug",  # a library says that the fault is its own
+    # Devices
+    "no_device",
+    "not_exposed",
+    "bad_ordinal",
+    "device_busy",
+    "mode_refused",
+    "feature_missing",
+    "duplicate_gpu",
+    "mixed_devices",
+    # The job's code
+    "index_assert",
+    "numeric_assert",
+    "device_assert",
+    "index_error",
+    "not_finite",
+    "illegal_address",
+    "bad_access_seen",  # a sanitizer, a core dump or the driver saw the access itself
+    "shape_mismatch",
+    "launch_too_large",
+    "size_limit",
+    "forked",
+    "init_error",
+    "capture",
+    "ddp_rule",
+    # Several ranks
+    "rendezvous_failed",
+    "connect_failed",
+    "network_failed",
+    "p2p_failed",
+    "nvls_failed",
+    "collective_mismatch",
+    "collective_timeout",
+    "peer_lost",
+    "nccl_system",
+    "nccl_cuda",
+    "nccl_usage",
+    "nccl_internal",
+    "stalled",
+    # Hardware
+    "hardware_error",
+    "gpu_lost",
+    "launch_timeout",
+    # Any program
+    "exception",  # an error that names nothing of the GPU stack
+    "crash",  # a segmentation fault or an abort
+    "float_trap",
+    "child_failed",  # a launcher or a parent reports another process's end
+    "interrupted",
+]
