@@ -1,0 +1,28 @@
+import importlib.util
+import os
+import sys
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def framework_python():
+    """A function from a framework's module name to an interpreter that has it. It skips the test if none does."""
+
+    def find(module):
+        variable = f"GPUWHY_TEST_{module.upper()}"
+        if variable in os.environ:
+            return os.environ[variable]
+        if importlib.util.find_spec(module):
+            return sys.executable
+        pytest.skip(f"needs {module}: install it, or set {variable} to a python that has it")
+
+    return find
+
+
+@pytest.fixture(autouse=True)
+def private_state(tmp_path_factory, monkeypatch):
+    """No test reads or writes the records and reservations of whoever runs it."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    monkeypatch.setenv("GPUWHY_LOCK_DIR", str(folder / "locks"))
