@@ -1,14 +1,85 @@
 """The options that choose a report's format and destination."""
 
 import argparse
-import json
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from types import ModuleType
 
+from gpuwhy.errors import UserError
 from gpuwhy.findings import Report
+
+FORMATS = ("text", "json", "markdown", "html")
+_BY_SUFFIX = {".json": "json", ".jsonl": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    group = parser.add_argument_group("output")
+    group.add_argument("--format", choices=FORMATS, help="default: text, or what the name given to -o ends in")
+    group.add_argument("-o", "--output", metavar="FILE", type=_writable, help="write the report to this file")
+    group.add_argument(
+        "--no-redact",
+        action="store_true",
+        help="keep user names, home paths, hosts, addresses and tokens in Markdown and HTML",
+    )
 
 
-def write_report(report: Report, options: argparse.Namespace) -> None:
-    print(json.dumps(report.to_dict(), indent=1))
+def format_of(options: argparse.Namespace) -> str:
+    suffix = os.path.splitext(options.output or "")[1].lower()
+    return str(options.format or _BY_SUFFIX.get(suffix, "text"))
+
+
+def write_report(report: Report, options: argparse.Namespace, *, headline: str | None = None) -> None:
+    """`headline` replaces the verdict of a report that has no findings, in the formats for people."""
+    settings = _settings(options)
+    if format_of(options) != "json":
+        settings["headline"] = headline
+    _write(_renderer(options).render(report, **settings), options)
+
+
+def write_reports(named: Sequence[tuple[str, Report]], options: argparse.Namespace) -> None:
+    """The reports of a sweep, each with the name of its input."""
+    _write(_renderer(options).render_each(named, **_settings(options)), options)
+
+
+def _writable(path: str) -> str | None:
+    """Refuses now, and not after minutes of probes or reruns."""
+    if path == "-":
+        return None
+    if os.path.isdir(path):
+        raise argparse.ArgumentTypeError(f"{path!r} is a folder; name a file")
+    if not path or not os.access(path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {path!r}: its folder is missing, or it is read-only")
+    return path
+
+
+def _renderer(options: argparse.Namespace) -> ModuleType:
+    return importlib.import_module(f"gpuwhy.report.{format_of(options)}")
+
+
+def _settings(options: argparse.Namespace) -> dict[str, object]:
+    if format_of(options) in ("markdown", "html"):
+        return {"redact": not options.no_redact}
+    if format_of(options) == "json" or options.output:
+        return {}
+    from gpuwhy.report.text import wants_colour, width_of
+
+    return {"width": width_of(sys.stdout), "colour": wants_colour(sys.stdout)}
+
+
+def _write(page: str, options: argparse.Namespace) -> None:
+    try:
+        if options.output:
+            with open(options.output, "w", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(page)
+            return
+        if format_of(options) != "text" and isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # a document, whatever the locale
+        sys.stdout.write(page)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UserError(f"cannot write {options.output or 'the report'}: {error.strerror}") from error

@@ -1,0 +1,113 @@
+"""Lays out lines for a terminal. All text passes through here, so none reaches the terminal unescaped."""
+
+import textwrap
+from collections.abc import Sequence
+
+from gpuwhy.findings import Evidence, Table
+from gpuwhy.report.plain import clip, clip_start, cut_around, printable, printable_command
+
+GUTTER = 12  # the longest label, and one space before it
+_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "blue": "1;34", "cyan": "36"}
+_MOST_ROWS = 40
+
+
+class Screen:
+    """Rows of `label: text`, with the labels right-aligned in a gutter."""
+
+    def __init__(self, width: int, colour: bool) -> None:
+        self.width = width
+        self.room = width - GUTTER - 2
+        self._colour = colour
+        self._lines: list[str] = []
+
+    def __str__(self) -> str:
+        return "\n".join(line.rstrip() for line in self._lines).strip("\n") + "\n"
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def heading(self, tag: str, style: str, text: str) -> None:
+        tag = printable(tag)
+        first, *rest = _wrap(f"{tag}: {text}", self.width, most=3)
+        self._lines.append(self._paint(first[: len(tag)], style) + self._paint(first[len(tag) :], "bold"))
+        self._lines += [self._paint(line, "bold") for line in rest]
+
+    def row(self, label: str, text: str, *, style: str = "bold", most: int = 4) -> None:
+        """Text wrapped to at most `most` lines."""
+        for line in _wrap(text, self.room, most):
+            self._lines.append(self._label(label, style) + line)
+            label = ""
+
+    def rows(self, label: str, texts: Sequence[str], *, style: str = "bold", most: int, lines: int = 1) -> None:
+        shown = texts if len(texts) <= most + 1 else texts[:most]
+        for text in shown:
+            self.row(label, text, style=style, most=lines)
+            label = label if lines > 1 else ""  # where entries wrap, the label shows where each starts
+        if len(shown) < len(texts):
+            self.row("", f"and {len(texts) - len(shown):,} more, which --format json lists")
+
+    def command(self, command: str, label: str = "") -> None:
+        """Never wrapped or cut, and with no prompt before it: the whole line can be pasted."""
+        if label:
+            self._lines.append(self._label(label, "green"))
+        self._lines.append(" " * (GUTTER + 4) + self._paint(printable_command(command), "cyan"))
+
+    def quotations(self, evidence: Sequence[Evidence], about: str, *, long_ones: int = 2) -> None:
+        """Each under the name of its source. The first `long_ones` may take two lines."""
+        by_source: dict[str, list[tuple[int, Evidence]]] = {}
+        for position, item in enumerate(evidence):
+            by_source.setdefault(item.source, []).append((position, item))
+        for source, items in by_source.items():
+            self._lines.append(self._margin("-->") + clip_start(printable(source), self.room))
+            for position, item in sorted(items, key=lambda pair: pair[1].line or 0):
+                lines = self._quoted(printable(item.text).strip(), about, two_lines=position < long_ones)
+                numbers = ["" if item.line is None else str(item.line), ""]
+                self._lines += [self._margin(f"{n} |") + line for n, line in zip(numbers, lines, strict=False)]
+
+    def table(self, table: Table) -> None:
+        self.gap()
+        self._lines.append(self._paint(clip(printable(table.title), self.width), "bold"))
+        count = max(map(len, (table.columns, *table.rows)))
+        rows = [[*map(printable, row), *[""] * (count - len(row))] for row in (table.columns, *table.rows[:_MOST_ROWS])]
+        widths = _fitted([max(len(cell) for cell in column) for column in zip(*rows, strict=True)], self.width)
+        for row in rows if any(table.columns) else rows[1:]:
+            cells = [_wrap(cell, width, most=6) for cell, width in zip(row, widths, strict=True)]
+            for depth in range(max(map(len, cells))):
+                parts = ("".join(cell[depth : depth + 1]).ljust(w) for cell, w in zip(cells, widths, strict=True))
+                line = ("  " + "  ".join(parts)).rstrip()
+                self._lines.append(self._paint(line, "dim") if row is rows[0] else line)
+        if len(table.rows) > _MOST_ROWS:
+            self._lines.append(f"  and {len(table.rows) - _MOST_ROWS:,} more rows, which --format html shows")
+        self.gap()
+
+    def _quoted(self, text: str, about: str, two_lines: bool) -> list[str]:
+        if two_lines and len(text) > self.room:
+            return _wrap(cut_around(text, 2 * self.room - 16, about), self.room, most=2)
+        return [cut_around(text, self.room, about)]
+
+    def _label(self, label: str, style: str) -> str:
+        return self._paint(f"{label}:".rjust(GUTTER + 1), style) + " " if label else " " * (GUTTER + 2)
+
+    def _margin(self, mark: str) -> str:
+        return self._paint(mark.rjust(GUTTER + 1), "blue") + " "
+
+    def _paint(self, text: str, style: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._colour and text else text
+
+
+def _wrap(text: str, width: int, most: int) -> list[str]:
+    text = printable(text[: width * (most + 1)])
+    if len(text) <= width:
+        return [text]
+    lines = textwrap.wrap(text, width, break_on_hyphens=False) or [""]
+    return lines if len(lines) <= most else [*lines[: most - 1], clip(" ".join(lines[most - 1 :]), width)]
+
+
+def _fitted(widths: list[int], total: int) -> list[int]:
+    """Column widths that fit in `total`, taken from the widest columns."""
+    room = total - 2 * len(widths)
+    cap = min(max(widths), total)
+    while cap > 6 and sum(min(width, cap) for width in widths) > room:
+        cap -= 1
+    return [max(min(width, cap), 1) for width in widths]

@@ -1,0 +1,150 @@
+"""The terminal report: one screen, which reads the same without colour."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+from gpuwhy.findings import Finding, Report, Step
+from gpuwhy.report import wording
+from gpuwhy.report.plain import clip_start
+from gpuwhy.report.screen import Screen
+
+WIDTH = 100
+_NARROWEST, _WIDEST = 50, 120
+_MOST_QUOTATIONS = 5
+_MOST_INPUTS = 12  # of one cause in a sweep
+
+
+def render(report: Report, *, width: int = WIDTH, colour: bool = False, headline: str | None = None) -> str:
+    """`headline` replaces the verdict of a report that has no findings."""
+    screen = Screen(width, colour)
+    leading, rivals = wording.leading_and_rivals(report)
+    if leading:
+        _account(screen, report, leading[0])
+    else:
+        _no_findings(screen, report, headline)
+    for finding in leading[1:]:
+        _account(screen, report, finding)
+    screen.gap()
+    screen.rows("or else", [f"{rival.cause}: {wording.title(rival.cause)}" for rival in rivals], most=4)
+    _asides(screen, report)
+    return str(screen)
+
+
+def render_each(named: Sequence[tuple[str, Report]], *, width: int = WIDTH, colour: bool = False) -> str:
+    screen = Screen(width, colour)
+    groups = wording.by_cause(named)
+    screen.heading("sweep", "bold", wording.sweep_summary(named))
+    for group in groups:
+        screen.gap()
+        tag, style = ("ok", "green") if group.key == "ok" else (f"error[{group.key}]", "red")
+        screen.heading(tag, style, f"{group.title} ({wording.counted(len(group.members), 'input')})")
+        names = [clip_start(name, screen.room // 2) for name, _ in group.members]
+        column = max(map(len, names[: _MOST_INPUTS + 1]))
+        lines = [f"{name:{column}}  {wording.gist(r)}" for name, (_, r) in zip(names, group.members, strict=True)]
+        screen.rows("inputs", lines, most=_MOST_INPUTS)
+        name, report = group.members[0]
+        if report.findings:
+            if len(group.members) > 1:
+                screen.row("for", clip_start(name, screen.room), most=1)
+            _steps(screen, report.findings[0], most_fixes=1)
+    return str(screen)
+
+
+def write(report: Report, stream: TextIO, *, headline: str | None = None) -> None:
+    """Prints the report in the width, colours and encoding that `stream` takes."""
+    page = render(report, width=width_of(stream), colour=wants_colour(stream), headline=headline)
+    encoding = stream.encoding or "utf-8"
+    stream.write(page.encode(encoding, "backslashreplace").decode(encoding))
+    stream.flush()
+
+
+def width_of(stream: TextIO) -> int:
+    if not stream.isatty():
+        return WIDTH
+    return min(max(os.get_terminal_size(stream.fileno()).columns or WIDTH, _NARROWEST), _WIDEST)
+
+
+def wants_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    if os.environ.get("FORCE_COLOR"):
+        return True
+    old_console = sys.platform == "win32" and "WT_SESSION" not in os.environ and "TERM_PROGRAM" not in os.environ
+    return stream.isatty() and os.environ.get("TERM") != "dumb" and not old_console
+
+
+def _account(screen: Screen, report: Report, finding: Finding) -> None:
+    first = finding is report.findings[0]
+    screen.gap()
+    screen.heading(f"error[{finding.cause}]", "red", wording.title(finding.cause))
+    screen.row(finding.confidence, finding.summary, style="yellow" if finding.confidence == "possible" else "bold")
+    if place := wording.place(finding.where):
+        screen.row("where", place, most=2)
+    if first:
+        screen.rows("note", report.background.notes, most=8, lines=3)
+    evidence = wording.quotations(report, finding)
+    if len(evidence) > _MOST_QUOTATIONS:
+        evidence = [*evidence[: _MOST_QUOTATIONS - 1], evidence[-1]]  # the last is often the error itself
+    screen.gap()
+    screen.quotations(evidence, finding.summary)
+    screen.gap()
+    if first and len(wording.leading_and_rivals(report)[0]) == 1:
+        _tables(screen, report)
+    if explanation := wording.explanation(finding.cause):
+        screen.row("meaning", explanation, most=6)
+    _steps(screen, finding, most_fixes=4)
+    if first and report.working_command:
+        screen.command(report.working_command, "this works")
+
+
+def _steps(screen: Screen, finding: Finding, most_fixes: int) -> None:
+    """A cause that is only possible is worth testing before it is worth mending."""
+    fixes = [("fix", step) for step in finding.fix[:most_fixes]]
+    test = [("next test", finding.next_test)] if finding.next_test else []
+    for label, step in test + fixes if finding.confidence == "possible" else fixes + test:
+        _step(screen, label, step)
+
+
+def _step(screen: Screen, label: str, step: Step) -> None:
+    screen.row(label, step.text, style="green", most=8)
+    if step.command:
+        screen.command(step.command)
+
+
+def _no_findings(screen: Screen, report: Report, headline: str | None) -> None:
+    if report.failed:
+        screen.heading("error", "red", wording.verdict(report, headline))
+    else:
+        screen.heading("gpuwhy", "green", wording.verdict(report, headline))
+        if not headline:
+            screen.row("meaning", wording.NO_FAILURE_MEANS)
+    screen.rows("note", report.background.notes, most=8, lines=3)
+    screen.gap()
+    screen.quotations(wording.quotations(report, None), "")
+    screen.gap()
+    _tables(screen, report)
+    if report.working_command:
+        screen.command(report.working_command, "this works")
+    elif report.failed and not headline and report.experiments is None:
+        _step(screen, "next", wording.UNEXPLAINED_STEP)
+
+
+def _tables(screen: Screen, report: Report) -> None:
+    for table in wording.tables(report):
+        screen.table(table)
+
+
+def _asides(screen: Screen, report: Report) -> None:
+    # Beside a verdict these are brief. Without one, or in a survey of a machine, they are the report.
+    brief = bool(report.findings) and not report.background.tables
+    most, lines = (3, 2) if brief else (12, 4)
+    mistakes, harmless = wording.mistakes_and_harmless(report)
+    screen.rows("ruled out", [f"{cause}: {why}" for cause, why in report.ruled_out], most=most, lines=2)
+    screen.rows("warning", [f"{item.summary} [{item.id}]" for item in mistakes], style="yellow", most=most + 1, lines=4)
+    screen.rows("harmless", [item.summary for item in harmless], most=most, lines=lines)
+    unchecked = [f"{wording.some(things, 3)}: {why}" for things, why in wording.by_reason(report.unchecked)]
+    screen.rows("not checked", unchecked, most=most, lines=lines)
+    if len(wording.leading_and_rivals(report)[0]) > 1:
+        _tables(screen, report)

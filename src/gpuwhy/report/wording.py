@@ -1,0 +1,140 @@
+"""What every format says in the same words."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gpuwhy.findings import Evidence, Finding, Report, ReportWarning, Step, Table, Unchecked, Where
+
+NO_FAILURE = "no failure shown"
+NO_FAILURE_MEANS = "Nothing here shows a failure. That is not proof that the job succeeded: a log can end early."
+UNEXPLAINED = "the job failed, and nothing here says why"
+UNEXPLAINED_STEP = Step(
+    "Give gpuwhy the whole log, from the launch to the last line, with standard error. Or rerun the job under"
+    " `gpuwhy run`, which records what the driver saw."
+)
+RESTART = "After this error the process cannot use the GPU again: restart it (in a notebook, the kernel)."
+CONFIDENCE_MEANS = {
+    "certain": "the evidence shows it",
+    "likely": "the evidence points to it",
+    "possible": "it fits, but is not shown",
+}
+ACTION_MEANS = {
+    "retry": "the same job may well work if it is run again",
+    "exclude_node": "run the job again on another machine",
+}
+
+
+class Group(NamedTuple):
+    """The inputs of a sweep that share a first cause."""
+
+    key: str  # the cause's id, "unexplained" or "ok"
+    title: str
+    members: tuple[tuple[str, Report], ...]
+
+
+def _catalog(cause: str):  # type: ignore[no-untyped-def]
+    try:
+        from gpuwhy.causes.catalog import CAUSES
+    except ImportError:
+        return None
+    return CAUSES.get(cause)
+
+
+def title(cause: str) -> str:
+    known = _catalog(cause)
+    return known.title if known else cause
+
+
+def explanation(cause: str) -> str:
+    known = _catalog(cause)
+    return " ".join(known.explanation.split()) if known else ""
+
+
+def verdict(report: Report, headline: str | None = None) -> str:
+    if report.findings:
+        return title(report.findings[0].cause)
+    return headline or (UNEXPLAINED if report.failed else NO_FAILURE)
+
+
+def leading_and_rivals(report: Report) -> tuple[list[Finding], list[Finding]]:
+    """The findings that get a full account (the first, and separate faults), and the other explanations."""
+    others = report.findings[1:]
+    separate = [finding for finding in others if finding.confidence != "possible"]
+    return [*report.findings[:1], *separate], [finding for finding in others if finding.confidence == "possible"]
+
+
+def mistakes_and_harmless(report: Report) -> tuple[list[ReportWarning], list[ReportWarning]]:
+    harmless = [warning for warning in report.warnings if warning.id.startswith("harmless.")]
+    return [warning for warning in report.warnings if not warning.id.startswith("harmless.")], harmless
+
+
+def place(where: Where) -> str:
+    """Such as "rank 3, host n2, GPU 1, train.py:40"."""
+    named = (("rank", where.rank), ("host", where.host), ("GPU", where.gpu), ("kernel", where.kernel))
+    parts = [f"{label} {value}" for label, value in named if value is not None]
+    if where.file:
+        parts.append(where.file if where.line is None else f"{where.file}:{where.line}")
+    return ", ".join(parts)
+
+
+def cite(evidence: Evidence) -> str:
+    return evidence.source if evidence.line is None else f"{evidence.source}:{evidence.line}"
+
+
+def quotations(report: Report, finding: Finding | None) -> list[Evidence]:
+    """A finding's evidence. The first finding's includes the error that ended the job."""
+    evidence = list(finding.evidence) if finding else []
+    error = report.background.error
+    if error and finding in (None, *report.findings[:1]) and all(item[:2] != error[:2] for item in evidence):
+        evidence.append(error)
+    return list(dict.fromkeys(evidence))
+
+
+def by_reason(unchecked: Iterable[Unchecked]) -> list[tuple[list[str], str]]:
+    """A folder of checkpoints is many things skipped for one reason."""
+    reasons: dict[str, list[str]] = {}
+    for what, why in dict.fromkeys(unchecked):
+        reasons.setdefault(why, []).append(what)
+    return [(things, why) for why, things in reasons.items()]
+
+
+def some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tables(report: Report) -> list[Table]:
+    rows = tuple((row.change, str(row.runs), row.outcome, row.showed) for row in report.experiments or ())
+    experiments = [Table("Experiments", ("change", "runs", "outcome", "what it showed"), rows)] if rows else []
+    return experiments + [table for table in report.background.tables if table.rows]
+
+
+def by_cause(named: Iterable[tuple[str, Report]]) -> list[Group]:
+    """The commonest cause first, and the inputs that show no failure last."""
+    members: dict[str, list[tuple[str, Report]]] = {}
+    for name, report in named:
+        key = report.findings[0].cause if report.findings else "unexplained" if report.failed else "ok"
+        members.setdefault(key, []).append((name, report))
+    groups = [Group(key, verdict(reports[0][1]), tuple(reports)) for key, reports in members.items()]
+    return sorted(groups, key=lambda group: (group.key == "ok", group.key == "unexplained", -len(group.members)))
+
+
+def sweep_summary(named: Sequence[tuple[str, Report]]) -> str:
+    return f"{sum(report.failed for _, report in named):,} of {counted(len(named), 'input')} failed"
+
+
+def gist(report: Report) -> str:
+    """One input's line in a sweep."""
+    if report.findings:
+        return f"{report.findings[0].confidence}: {report.findings[0].summary}"
+    if report.background.error:
+        return report.background.error.text
+    return ": ".join(report.unchecked[0]) if report.unchecked and not report.warnings else _warned(report)
+
+
+def _warned(report: Report) -> str:
+    mistakes, _ = mistakes_and_harmless(report)
+    return "warning: " + some(list(dict.fromkeys(warning.id for warning in mistakes)), 3) if mistakes else ""
