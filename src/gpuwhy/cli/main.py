@@ -2,13 +2,15 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from gpuwhy import __version__
 from gpuwhy.errors import UserError
+from gpuwhy.report.plain import printable
 
 COMMANDS = {
     "explain": "name the cause of a failure from logs, a pasted thread, a folder or a record",
@@ -23,13 +25,24 @@ class _Parser(argparse.ArgumentParser):
     usage_status = 2
 
     def error(self, message: str) -> NoReturn:
-        self.exit(self.usage_status, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+        self.exit(self.usage_status, f"{self.prog}: {printable(message)} (see `{self.prog} --help`)\n")
+
+
+class _PrintCompletion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, _: argparse.Namespace, shell: Any, __: Any = None) -> NoReturn:
+        from gpuwhy.cli.completion import script
+
+        print(script(build_parser(), shell))
+        parser.exit()
 
 
 def build_parser(loaded: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
     """The parser, with the options of the commands in `loaded`."""
     parser = _Parser(prog="gpuwhy", description="Tells you why a GPU job failed.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"gpuwhy {__version__}")
+    parser.add_argument(
+        "--completion", action=_PrintCompletion, choices=("bash", "zsh"), help="print this shell's completion script"
+    )
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -43,16 +56,29 @@ def build_parser(loaded: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
-    options = build_parser(words[:1]).parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log's text, on a terminal or pipe that is not UTF-8
     try:
-        status: int = options.handler(options)
-        sys.stdout.flush()
-    except UserError as error:
-        print(f"gpuwhy: {error}", file=sys.stderr)
-        return USAGE_STATUS.get(options.subcommand, 2)
+        try:
+            return _dispatch(words)
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
-        return 141
+        return 141  # as a shell reports SIGPIPE
     except KeyboardInterrupt:
         return 130
-    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    parser = build_parser(words[:1])
+    if not words:
+        parser.print_help(sys.stderr)
+        return 2
+    options = parser.parse_args(words)
+    try:
+        return int(options.handler(options))
+    except UserError as error:
+        print(f"gpuwhy: {printable(str(error))}", file=sys.stderr)
+        return USAGE_STATUS.get(options.subcommand, 2)

@@ -60,6 +60,8 @@ def _renderer(options: argparse.Namespace) -> ModuleType:
 
 
 def _settings(options: argparse.Namespace) -> dict[str, object]:
+    if not (options.output or sys.stdout):
+        raise UserError("standard output is closed; give -o FILE")
     if format_of(options) in ("markdown", "html"):
         return {"redact": not options.no_redact}
     if format_of(options) == "json" or options.output:
@@ -82,4 +84,6 @@ def _write(page: str, options: argparse.Namespace) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if not options.output:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or what is still buffered fails again
         raise UserError(f"cannot write {options.output or 'the report'}: {error.strerror}") from error

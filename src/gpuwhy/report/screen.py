@@ -47,10 +47,8 @@ class Screen:
         if len(shown) < len(texts):
             self.row("", f"and {len(texts) - len(shown):,} more, which --format json lists")
 
-    def command(self, command: str, label: str = "") -> None:
+    def command(self, command: str) -> None:
         """Never wrapped or cut, and with no prompt before it: the whole line can be pasted."""
-        if label:
-            self._lines.append(self._label(label, "green"))
         self._lines.append(" " * (GUTTER + 4) + self._paint(printable_command(command), "cyan"))
 
     def quotations(self, evidence: Sequence[Evidence], about: str, *, long_ones: int = 2) -> None:

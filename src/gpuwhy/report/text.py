@@ -13,6 +13,7 @@ from gpuwhy.report.screen import Screen
 WIDTH = 100
 _NARROWEST, _WIDEST = 50, 120
 _MOST_QUOTATIONS = 5
+_MOST_FIXES = 4
 _MOST_INPUTS = 12  # of one cause in a sweep
 
 
@@ -48,7 +49,7 @@ def render_each(named: Sequence[tuple[str, Report]], *, width: int = WIDTH, colo
         if report.findings:
             if len(group.members) > 1:
                 screen.row("for", clip_start(name, screen.room), most=1)
-            _steps(screen, report.findings[0], most_fixes=1)
+            _steps(screen, wording.steps(report.findings[0], most_fixes=1))
     return str(screen)
 
 
@@ -94,23 +95,14 @@ def _account(screen: Screen, report: Report, finding: Finding) -> None:
         _tables(screen, report)
     if explanation := wording.explanation(finding.cause):
         screen.row("meaning", explanation, most=6)
-    _steps(screen, finding, most_fixes=4)
-    if first and report.working_command:
-        screen.command(report.working_command, "this works")
+    _steps(screen, wording.first_steps(report, None, _MOST_FIXES) if first else wording.steps(finding, _MOST_FIXES))
 
 
-def _steps(screen: Screen, finding: Finding, most_fixes: int) -> None:
-    """A cause that is only possible is worth testing before it is worth mending."""
-    fixes = [("fix", step) for step in finding.fix[:most_fixes]]
-    test = [("next test", finding.next_test)] if finding.next_test else []
-    for label, step in test + fixes if finding.confidence == "possible" else fixes + test:
-        _step(screen, label, step)
-
-
-def _step(screen: Screen, label: str, step: Step) -> None:
-    screen.row(label, step.text, style="green", most=8)
-    if step.command:
-        screen.command(step.command)
+def _steps(screen: Screen, steps: Sequence[tuple[str, Step]]) -> None:
+    for label, step in steps:
+        screen.row(label, step.text, style="green", most=8)
+        if step.command:
+            screen.command(step.command)
 
 
 def _no_findings(screen: Screen, report: Report, headline: str | None) -> None:
@@ -125,10 +117,7 @@ def _no_findings(screen: Screen, report: Report, headline: str | None) -> None:
     screen.quotations(wording.quotations(report, None), "")
     screen.gap()
     _tables(screen, report)
-    if report.working_command:
-        screen.command(report.working_command, "this works")
-    elif report.failed and not headline and report.experiments is None:
-        _step(screen, "next", wording.UNEXPLAINED_STEP)
+    _steps(screen, wording.first_steps(report, headline))
 
 
 def _tables(screen: Screen, report: Report) -> None:

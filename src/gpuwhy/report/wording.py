@@ -3,7 +3,20 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gpuwhy.findings import Evidence, Finding, Report, ReportWarning, Step, Table, Unchecked, Where
+from gpuwhy.findings import (
+    Background,
+    Evidence,
+    Finding,
+    MemorySeries,
+    RankState,
+    Report,
+    ReportWarning,
+    Step,
+    Table,
+    Unchecked,
+    Where,
+)
+from gpuwhy.units import show_size
 
 NO_FAILURE = "no failure shown"
 NO_FAILURE_MEANS = "Nothing here shows a failure. That is not proof that the job succeeded: a log can end early."
@@ -12,7 +25,7 @@ UNEXPLAINED_STEP = Step(
     "Give gpuwhy the whole log, from the launch to the last line, with standard error. Or rerun the job under"
     " `gpuwhy run`, which records what the driver saw."
 )
-RESTART = "After this error the process cannot use the GPU again: restart it (in a notebook, the kernel)."
+RESTART_KERNEL = "Restart the kernel. After this error, every GPU call in this process fails, whatever you change."
 CONFIDENCE_MEANS = {
     "certain": "the evidence shows it",
     "likely": "the evidence points to it",
@@ -21,6 +34,14 @@ CONFIDENCE_MEANS = {
 ACTION_MEANS = {
     "retry": "the same job may well work if it is run again",
     "exclude_node": "run the job again on another machine",
+}
+RELATION_MEANS = {"job": "this job", "outside": "outside the job", "unknown": "owner unknown"}
+STATE_MEANS = {
+    "first": "failed first",
+    "missing": "missing",
+    "failed": "also failed",
+    "victim": "lost a peer",
+    "quiet": "no error shown",
 }
 
 
@@ -56,6 +77,29 @@ def verdict(report: Report, headline: str | None = None) -> str:
     return headline or (UNEXPLAINED if report.failed else NO_FAILURE)
 
 
+def sentence(text: str) -> str:
+    """With a capital, unless it starts with a name such as cuDNN or nvcc."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first.isalpha() and first.islower() and first != "nvcc" else text
+
+
+def steps(finding: Finding, most_fixes: int | None = None) -> list[tuple[str, Step]]:
+    """A cause that is only possible is worth testing before it is worth mending."""
+    fixes = [("fix", step) for step in finding.fix[:most_fixes]]
+    test = [("next test", finding.next_test)] if finding.next_test else []
+    return test + fixes if finding.confidence == "possible" else fixes + test
+
+
+def first_steps(report: Report, headline: str | None, most_fixes: int | None = None) -> list[tuple[str, Step]]:
+    """What to do about the report as a whole."""
+    works = [("this works", Step("the job passed when run like this", report.working_command))]
+    works = works if report.working_command else []
+    if report.findings:
+        return works + steps(report.findings[0], most_fixes)
+    unexplained_log = report.failed and not headline and report.experiments is None
+    return [("next", UNEXPLAINED_STEP)] if unexplained_log else works
+
+
 def leading_and_rivals(report: Report) -> tuple[list[Finding], list[Finding]]:
     """The findings that get a full account (the first, and separate faults), and the other explanations."""
     others = report.findings[1:]
@@ -68,13 +112,15 @@ def mistakes_and_harmless(report: Report) -> tuple[list[ReportWarning], list[Rep
     return [warning for warning in report.warnings if not warning.id.startswith("harmless.")], harmless
 
 
+def coordinates(where: Where) -> list[tuple[str, str]]:
+    file = where.file if not where.file or where.line is None else f"{where.file}:{where.line}"
+    named = (("rank", where.rank), ("host", where.host), ("GPU", where.gpu), ("kernel", where.kernel), ("at", file))
+    return [(label, str(value)) for label, value in named if value is not None]
+
+
 def place(where: Where) -> str:
-    """Such as "rank 3, host n2, GPU 1, train.py:40"."""
-    named = (("rank", where.rank), ("host", where.host), ("GPU", where.gpu), ("kernel", where.kernel))
-    parts = [f"{label} {value}" for label, value in named if value is not None]
-    if where.file:
-        parts.append(where.file if where.line is None else f"{where.file}:{where.line}")
-    return ", ".join(parts)
+    """Such as "rank 3, host n2, GPU 1, at train.py:40"."""
+    return ", ".join(f"{label} {value}" for label, value in coordinates(where))
 
 
 def cite(evidence: Evidence) -> str:
@@ -110,6 +156,46 @@ def tables(report: Report) -> list[Table]:
     rows = tuple((row.change, str(row.runs), row.outcome, row.showed) for row in report.experiments or ())
     experiments = [Table("Experiments", ("change", "runs", "outcome", "what it showed"), rows)] if rows else []
     return experiments + [table for table in report.background.tables if table.rows]
+
+
+def process(series: MemorySeries) -> str:
+    name = series.name if series.pid is None else f"{series.name}, pid {series.pid}"
+    return f"{name}, {series.owner}" if series.owner else name
+
+
+def peak(series: MemorySeries) -> int:
+    return max((held for _, held in series.points), default=0)
+
+
+def card(series: MemorySeries) -> str:
+    return f"GPU {series.gpu} of {series.host}" if series.host else f"GPU {series.gpu}"
+
+
+def memory_table(background: Background, most: int = 12) -> Table | None:
+    largest = sorted(background.memory, key=peak, reverse=True)[:most]
+    rows = tuple((card(item), process(item), RELATION_MEANS[item.relation], show_size(peak(item))) for item in largest)
+    return Table("GPU memory", ("card", "process", "whose", "peak"), rows) if rows else None
+
+
+def rank_summary(ranks: Sequence[RankState]) -> dict[str, str]:
+    """For each state, a line such as "lost a peer: ranks 0-12, 14-31, on n1, n2"."""
+    lines = {}
+    for state, meaning in STATE_MEANS.items():
+        if members := sorted((rank for rank in ranks if rank.state == state), key=lambda rank: rank.rank):
+            hosts = some(list(dict.fromkeys(rank.host for rank in members if rank.host)), 4)
+            numbers = some(_runs([rank.rank for rank in members]), 8)
+            lines[state] = f"{meaning}: rank{'s' * (len(members) > 1)} {numbers}" + (f", on {hosts}" if hosts else "")
+    return lines
+
+
+def _runs(numbers: Sequence[int]) -> list[str]:
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number <= runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return [str(first) if first == last else f"{first}-{last}" for first, last in runs]
 
 
 def by_cause(named: Iterable[tuple[str, Report]]) -> list[Group]:

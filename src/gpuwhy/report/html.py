@@ -1,0 +1,62 @@
+"""The report as one self-contained page: no script, and no use of the network."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import jinja2
+from markupsafe import Markup, escape
+
+from gpuwhy import __version__
+from gpuwhy.findings import Report
+from gpuwhy.report import memory_chart, rank_grid, wording
+from gpuwhy.report.shared import Limits, prepare
+
+_LIMITS = Limits(characters=1_500, items=600)
+_SWEEP_LIMITS = Limits(characters=600, items=10, quotations=4, context=0)
+
+
+def render(report: Report, *, redact: bool = True, headline: str | None = None) -> str:
+    [page] = prepare([("", report)], _LIMITS, redact=redact)
+    title = wording.verdict(report, headline)
+    return _template("page.html").render(page=page, title=title, headline=headline, redacted=redact)
+
+
+def render_each(named: Sequence[tuple[str, Report]], *, redact: bool = True) -> str:
+    pages = prepare(named, _SWEEP_LIMITS, redact=redact)
+    by_report = {id(page.report): page for page in pages}
+    groups = [
+        (group, [by_report[id(report)] for _, report in group.members])
+        for group in wording.by_cause((page.name, page.report) for page in pages)
+    ]
+    return _template("sweep.html").render(groups=groups, title=wording.sweep_summary(named), redacted=redact)
+
+
+def fragment(report: Report, *, in_kernel: bool = False) -> str:
+    """For a notebook: its styles touch nothing outside it, and its commands are the user's own, unredacted.
+
+    `in_kernel` says that the failure happened in the kernel that shows it, under its own traceback.
+    """
+    [page] = prepare([("", report)], _LIMITS, redact=False)
+    return _template("fragment.html").render(page=page, in_kernel=in_kernel)
+
+
+def _prose(text: str) -> Markup:
+    """Escapes the text, and sets what it has in backticks as code."""
+    pieces = re.split(r"`([^`]{1,300})`", text)
+    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else escape(p) for i, p in enumerate(pieces))
+
+
+@functools.cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gpuwhy.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(prose=_prose, sentence=wording.sentence)
+    environment.globals.update(wording=wording, memory_chart=memory_chart, rank_grid=rank_grid, version=__version__)
+    return environment.get_template(name)
