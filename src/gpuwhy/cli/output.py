@@ -33,6 +33,7 @@ def format_of(options: argparse.Namespace) -> str:
 
 def write_report(report: Report, options: argparse.Namespace, *, headline: str | None = None) -> None:
     """`headline` replaces the verdict of a report that has no findings, in the formats for people."""
+    _check_destination(options)
     settings = _settings(options)
     if format_of(options) != "json":
         settings["headline"] = headline
@@ -41,6 +42,7 @@ def write_report(report: Report, options: argparse.Namespace, *, headline: str |
 
 def write_reports(named: Sequence[tuple[str, Report]], options: argparse.Namespace) -> None:
     """The reports of a sweep, each with the name of its input."""
+    _check_destination(options)
     _write(_renderer(options).render_each(named, **_settings(options)), options)
 
 
@@ -59,9 +61,15 @@ def _renderer(options: argparse.Namespace) -> ModuleType:
     return importlib.import_module(f"gpuwhy.report.{format_of(options)}")
 
 
-def _settings(options: argparse.Namespace) -> dict[str, object]:
+def _check_destination(options: argparse.Namespace) -> None:
     if not (options.output or sys.stdout):
         raise UserError("standard output is closed; give -o FILE")
+    inputs = filter(os.path.isfile, getattr(options, "paths", ()))
+    if os.path.isfile(options.output or "") and any(os.path.samefile(path, options.output) for path in inputs):
+        raise UserError(f"-o {options.output} would overwrite an input; give another name")
+
+
+def _settings(options: argparse.Namespace) -> dict[str, object]:
     if format_of(options) in ("markdown", "html"):
         return {"redact": not options.no_redact}
     if format_of(options) == "json" or options.output:

@@ -7,18 +7,17 @@ from gpuwhy.report.private import Private
 
 HIDDEN = "(arguments hidden)"
 _OWNER = r"^\W{0,6}(?P<user>[\w.+-]{1,40}) {1,20}"
-_CLOCK = r"[\d:.-]{4,14}"
+_TIME_AND_COMMAND = r"[\d:.-]{4,14} (?P<command>.+)"
 _LISTINGS = [
     re.compile(pattern)
     for pattern in (
         # ps aux: alice 4811 99.0 1.2 100 200 pts/1 Rl+ 09:00 1:02 python train.py
-        _OWNER
-        + rf"\d{{1,8}} {{1,9}}(?:[\d.]{{1,12}} {{1,12}}){{4}}(?:\S{{1,12}} {{1,12}}){{3}}{_CLOCK} (?P<command>.+)",
+        _OWNER + rf"\d{{1,8}} {{1,9}}(?:[\d.]{{1,12}} {{1,12}}){{4}}(?:\S{{1,12}} {{1,12}}){{3}}{_TIME_AND_COMMAND}",
         # ps -ef: alice 4811 4800 99 09:00 pts/1 00:01:02 python train.py
-        _OWNER + rf"(?:\d{{1,8}} {{1,9}}){{3}}(?:\S{{1,12}} {{1,12}}){{2}}{_CLOCK} (?P<command>.+)",
+        _OWNER + rf"(?:\d{{1,8}} {{1,9}}){{3}}(?:\S{{1,12}} {{1,12}}){{2}}{_TIME_AND_COMMAND}",
         # nvitop: | 0  4811 C  alice  7000MiB  99  12.0  1.2  1:02  python train.py |
-        r"\d {1,3}[CGX+]{1,3} {1,20}(?P<user>[\w.+-]{1,40}) {1,9}[\d.]{1,9}[MG]iB(?: {1,9}(?:[\d:.]{1,12}|N/A|days)){3,7}"
-        r" {1,4}(?P<command>[^|│]{1,400}[^|│ ])",
+        r"\d {1,3}[CGX+]{1,3} {1,20}(?P<user>[\w.+-]{1,40}) {1,9}[\d.]{1,9}[MG]iB"
+        r"(?: {1,9}(?:[\d:.]{1,12}|N/A|days)){3,7} {1,4}(?P<command>[^|│]{1,400}[^|│ ])",
         # nvidia-smi: | 0  N/A  N/A  4811  C  /home/alice/envs/paper/bin/python  7000MiB |
         r"\d {1,12}(?:C|G|C\+G|M\+C) {1,6}(?P<command>[^| ][^|]{0,200}?) {1,60}(?:\d{1,7}MiB|N/A) {0,3}\|",
         # nvidia-smi --query-compute-apps: 4811, /usr/bin/python, 7000 MiB

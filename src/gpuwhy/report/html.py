@@ -32,13 +32,13 @@ def render_each(named: Sequence[tuple[str, Report]], *, redact: bool = True) -> 
     return _template("sweep.html").render(groups=groups, title=wording.sweep_summary(named), redacted=redact)
 
 
-def fragment(report: Report, *, in_kernel: bool = False) -> str:
+def fragment(report: Report, *, folded: bool = False, restart: str | None = None) -> str:
     """For a notebook: its styles touch nothing outside it, and its commands are the user's own, unredacted.
 
-    `in_kernel` says that the failure happened in the kernel that shows it, under its own traceback.
+    `folded` tucks away the evidence, for a report under the traceback that it quotes. `restart` is shown as an alert.
     """
     [page] = prepare([("", report)], _LIMITS, redact=False)
-    return _template("fragment.html").render(page=page, in_kernel=in_kernel)
+    return _template("fragment.html").render(page=page, folded=folded, restart=restart)
 
 
 def _prose(text: str) -> Markup:

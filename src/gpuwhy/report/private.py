@@ -20,6 +20,8 @@ class Private(NamedTuple):
 _USER = r"(?P<it>\w(?:[\w.-]{0,62}\w)?)"
 _HOST_NAME = r"[A-Za-z](?:[A-Za-z0-9_.-]{0,120}[A-Za-z0-9])?|[0-9a-f]{12}"
 _HOST = rf"(?P<it>{_HOST_NAME})(?![\w-])"
+_HOMES = r"(?:\w{0,8}homes?\d{0,3}|users?|u|people|scratch\d{0,3})"
+_GROUP_OF_HOMES = r"(?:users|staff|students|guests|(?:group|grp)\w{0,12}|\w|[0-9a-f]{2}(?=/\w/)|\d{1,5})"
 _ALONE = r"(?<![\w.-])"
 _ASSIGNED = r"""["']?\s{0,12}[=:]\s{0,3}["']?"""
 _SECRET = r"""(?P<it>(?<=")[^"]{1,2000}(?=")|(?<=')[^']{1,2000}(?=')|[^\s"'&,;$<{\[(=-][^\s"'&]{0,2000})"""
@@ -41,21 +43,19 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("token", r"^(?P<it>(?=.{0,70}[a-z])(?=.{0,70}[A-Z])(?!_Z|/)[A-Za-z0-9+/]{60,76}={0,2})$"),  # a line of a key file
     # HF_TOKEN=..., "password": "...", --api-key ..., https://me:secret@..., ?Signature=...
     ("token", rf"(?i){_NOT_A_SECRET}{_SECRET_NAME}{_ASSIGNED}{_SECRET}"),
-    ("token", rf"""(?i)--[\w-]{{0,40}}?{_NOT_A_SECRET}{_SECRET_NAME}["',]{{0,2}} ["']?{_SECRET}"""),
+    ("token", rf"""(?i)(?<![\w-])--[\w-]{{0,40}}?{_NOT_A_SECRET}{_SECRET_NAME}["',]{{0,2}} ["']?{_SECRET}"""),
     ("token", rf"(?:[A-Z]_KEY|_PAT|_PASS|_DSN|_WEBHOOK(?:_URL)?){_ASSIGNED}{_SECRET}"),
     ("token", r"://(?P<it>[^\s/@]{1,500})@"),
     ("token", r"(?i)[?&](?:[\w-]{0,20}signature|sig|key|auth)=(?P<it>[^\s&\"']{8,2000})"),
     (
         "email",
-        rf"{_ALONE}(?P<it>[\w.+-]{{1,64}}@[A-Za-z][\w-]{{0,62}}(?:\.[\w-]{{1,63}}){{0,6}}\.[a-z]{{2,12}})\b(?!:)",
+        rf"{_ALONE}(?P<it>[\w.+-]{{1,64}}@[A-Za-z][\w-]{{0,62}}(?:\.[\w-]{{1,63}}){{0,6}}\.[a-z]{{2,12}})\b(?![:/]|\.\w)",
     ),
     # /home/alice, /gpfs/users/alice, /scratch/alice, C:\Users\Alice Smith\, ~alice/, /tmp/torchinductor_alice
-    (
-        "user",
-        rf"(?i)/(?:\w{{0,8}}homes?\d{{0,3}}|users?|u|people|scratch\d{{0,3}})/(?:(?:users?|\w|\d{{1,5}})/){{0,3}}{_USER}",
-    ),
+    ("user", rf"(?i)/{_HOMES}/(?:{_GROUP_OF_HOMES}/){{0,3}}{_USER}"),
     ("user", r"""(?i)(?:\\|[a-z]:/|/mnt/[a-z]/)Users[\\/]{1,2}(?P<it>[^\\/:"'<>|]{1,40}(?=[\\/])|[\w.-]{1,40})"""),
-    ("user", rf"(?:(?<![\w/])~(?=[A-Za-z][\w.-]{{0,40}}/)|torchinductor_|pytest-of-|/media/){_USER}"),
+    ("user", rf"(?<![\w/])~(?=[A-Za-z][\w.-]{{0,40}}/){_USER}"),
+    ("user", rf"(?:torchinductor_|pytest-of-|/media/|wandb\.ai/(?!site)){_USER}"),
     # alice@box:~$, USER=alice, "owner": "alice", (python, user alice)
     ("user", rf"{_ALONE}{_USER}@[A-Za-z0-9][\w.-]{{0,120}}(?::|\s[^\s\]]{{1,80}}\]|\s?[~$%#])"),
     ("user", rf"\bssh (?:-\w \S{{1,80}} ){{0,4}}{_USER}@"),
@@ -69,7 +69,7 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("host", rf"\[{_HOST}\]?:(?:\d{{4,8}}[\]:]|\d{{2,5}}(?!\S)|\d{{2,5}}[ ,.])(?<!\.py:\d{{4}}\])"),
     ("host", rf"\d\d:\d\d:\d\d\S{{0,14}} {_HOST} (?:kernel|systemd|slurmd|kubelet)\b"),
     # host      : box, for host: box, MASTER_ADDR=box, --rdzv_endpoint box:29400, tcp://box:23456, (box, 29500)
-    ("host", rf"(?i)(?<![a-z])(?:host(?:_?name)?|node(?:_?name)?|master_addr|rdzv_endpoint){_ASSIGNED}{_HOST}"),
+    ("host", rf"(?i)(?<![a-z])(?:host(?:_?name)?|node_?name|master_addr|rdzv_endpoint){_ASSIGNED}{_HOST}"),
     ("host", rf"(?i)--(?:master[_-]addr|rdzv[_-]endpoint|host(?:name)?) {_HOST}"),
     ("host", rf"://(?:[^\s/@]{{1,500}}@)?{_HOST}"),
     ("host", rf"(?:connect to|validate|resolve|for) \({_HOST}, \d{{2,5}}\)"),
@@ -78,8 +78,8 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("host", rf"srun: (?:error: )?{_HOST}: tasks? \d"),
     ("host", rf"\d ON {_HOST} (?:CANCELLED|FAILED)"),
     # In a sentence or before a port, a word is taken for a host only if it has a digit, as few ordinary words do.
-    ("host", rf"(?i)\b(?:host|node|machine) (?=[\w.-]{{0,60}}\d){_HOST}"),
-    ("host", rf"(?<![\w./\\-])(?=[a-z][\w-]{{0,60}}\d)(?P<it>[a-z][a-z0-9-]{{1,60}}):\d{{4,5}}\b(?![:.]\d)"),
+    ("host", rf"(?i)\b(?:host|node|machine)\W? \W?(?=(?-i:[a-z0-9.-]){{0,60}}\d){_HOST}(?!/)"),
+    ("host", r"(?<![\w./\\-])(?=[a-z][\w-]{0,60}\d)(?P<it>[a-z][a-z0-9-]{1,60}):\d{4,5}\b(?![:.]\d)"),
     ("host", r"^(?P<it>(?:node|worker|gpu|dgx|host|compute|ip)[a-z-]{0,20}\d[\w.-]{0,40}): "),  # pdsh's prefix
     ("host", r"\b(?P<it>ip(?:-\d{1,3}){4})\b"),
     (
@@ -105,7 +105,7 @@ _PUBLIC_SITE = re.compile(
     r"(?:^|\.)(?:(?:pytorch|tensorflow|pypi|python|pythonhosted|numpy|anaconda|llvm|open-mpi|openxla)\.org"
     r"|(?:nvidia|github|githubusercontent|visualstudio|amd|apple|microsoft|docker|schedmd|stackoverflow)\.com"
     r"|(?:readthedocs|nvcr|docker|kubernetes|ray)\.io|(?:vllm|deepspeed|onnxruntime|wandb|lightning)\.ai|(?:jax|cupy)\.dev"
-    r"|huggingface\.co|storage\.googleapis\.com|paddlepaddle\.org\.cn)$"
+    r"|huggingface\.co|wandb\.me|storage\.googleapis\.com|paddlepaddle\.org\.cn)$"
 )
 _SOURCE_FILE = re.compile(
     r"\.(?:py|cc|cpp|cu|cuh|c|h|hpp|so|log|txt|out|err|json|sh|rs|go|md|ipynb)$|^(?:rank|cuda|default)\d*$"

@@ -68,7 +68,7 @@ class Screen:
         self._lines.append(self._paint(clip(printable(table.title), self.width), "bold"))
         count = max(map(len, (table.columns, *table.rows)))
         rows = [[*map(printable, row), *[""] * (count - len(row))] for row in (table.columns, *table.rows[:_MOST_ROWS])]
-        widths = _fitted([max(len(cell) for cell in column) for column in zip(*rows, strict=True)], self.width)
+        widths = _fitted(list(zip(*rows, strict=True)), self.width)
         for row in rows if any(table.columns) else rows[1:]:
             cells = [_wrap(cell, width, most=6) for cell, width in zip(row, widths, strict=True)]
             for depth in range(max(map(len, cells))):
@@ -102,10 +102,14 @@ def _wrap(text: str, width: int, most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[: most - 1], clip(" ".join(lines[most - 1 :]), width)]
 
 
-def _fitted(widths: list[int], total: int) -> list[int]:
-    """Column widths that fit in `total`, taken from the widest columns."""
-    room = total - 2 * len(widths)
-    cap = min(max(widths), total)
-    while cap > 6 and sum(min(width, cap) for width in widths) > room:
-        cap -= 1
-    return [max(min(width, cap), 1) for width in widths]
+def _fitted(columns: Sequence[Sequence[str]], total: int) -> list[int]:
+    """Column widths that fit in `total`, taken from the widest columns. A word is broken only as a last resort."""
+    widths = [min(max(1, *map(len, column)), total) for column in columns]
+    longest_words = [max(map(len, " ".join(column).split()), default=1) for column in columns]
+    for least in longest_words, [6] * len(columns):
+        while sum(widths) + 2 * len(widths) > total:
+            spare = [index for index, width in enumerate(widths) if width > max(least[index], 6)]
+            if not spare:
+                break
+            widths[max(spare, key=lambda index: widths[index])] -= 1
+    return widths

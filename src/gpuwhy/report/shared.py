@@ -48,6 +48,8 @@ def prepare(named: Sequence[tuple[str, Report]], limits: Limits, *, redact: bool
         redactor = Redactor([report for _, report in named])
         for page in pages:
             _mapped(page, lambda text, _, context: redactor.learn(text, context))
+        for page in pages:
+            _mapped(page.report.background.ranks, redactor.hide)  # numbers the hosts in the order of their ranks
         pages = [_mapped(page, redactor.hide) for page in pages]
     # Cut last: half of a name or a token would no longer be recognised.
     return [_mapped(page, lambda text, field, _: _cut(text, field, limits.characters)) for page in pages]

@@ -39,7 +39,7 @@ def render_each(named: Sequence[tuple[str, Report]], *, width: int = WIDTH, colo
     screen.heading("sweep", "bold", wording.sweep_summary(named))
     for group in groups:
         screen.gap()
-        tag, style = ("ok", "green") if group.key == "ok" else (f"error[{group.key}]", "red")
+        tag, style = ("ok", "blue") if group.key == "ok" else (f"error[{group.key}]", "red")
         screen.heading(tag, style, f"{group.title} ({wording.counted(len(group.members), 'input')})")
         names = [clip_start(name, screen.room // 2) for name, _ in group.members]
         column = max(map(len, names[: _MOST_INPUTS + 1]))
@@ -109,7 +109,7 @@ def _no_findings(screen: Screen, report: Report, headline: str | None) -> None:
     if report.failed:
         screen.heading("error", "red", wording.verdict(report, headline))
     else:
-        screen.heading("gpuwhy", "green", wording.verdict(report, headline))
+        screen.heading("gpuwhy", "blue", wording.verdict(report, headline))
         if not headline:
             screen.row("meaning", wording.NO_FAILURE_MEANS)
     screen.rows("note", report.background.notes, most=8, lines=3)

@@ -25,7 +25,6 @@ UNEXPLAINED_STEP = Step(
     "Give gpuwhy the whole log, from the launch to the last line, with standard error. Or rerun the job under"
     " `gpuwhy run`, which records what the driver saw."
 )
-RESTART_KERNEL = "Restart the kernel. After this error, every GPU call in this process fails, whatever you change."
 CONFIDENCE_MEANS = {
     "certain": "the evidence shows it",
     "likely": "the evidence points to it",
