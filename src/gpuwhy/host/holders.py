@@ -28,6 +28,7 @@ class Job:
         self._root = root
         self._marks = _marks(words, variables or {}, None if root is None else _folder())
         self._known: dict[int, Holding] = {}
+        self.strangers: Collection[int] = ()  # below `root`, yet not the job's
         self.runs_elsewhere = False  # as under `docker run`: a process that is no descendant may still be the job's
 
     def uses(self, snapshot: Snapshot) -> tuple[GpuUse, ...]:
@@ -59,7 +60,8 @@ class Job:
             hidden = real_pids and self._root is not None and processes.belongs_to_another_user(pid)
             return Holding(pid, "a process that cannot be seen from here", relation="outside" if hidden else "unknown")
         variables = found.variables or {}
-        own = self._root is not None and (pid == self._root or self._root in processes.ancestors(pid))
+        line = {pid, *processes.ancestors(pid)}
+        own = self._root in line and line.isdisjoint(self.strangers)
         relation: Relation = "unknown" if self._root is None or self.runs_elsewhere else "outside"
         if own or (found.variables is not None and self._marks & _marks(found.words, variables, found.folder)):
             relation = "job"

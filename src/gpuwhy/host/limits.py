@@ -24,7 +24,8 @@ class Limits:
         groups = _memory_groups(root)
         limits = [(_number(group, "memory.max", "memory.limit_in_bytes"), group) for group in groups]
         binding = [(limit, group) for limit, group in limits if limit and limit < total]
-        self._limit, self._group = min(binding) if binding else (None, None)
+        self._limit: int | None = min(binding)[0] if binding else None
+        self._group = min(binding)[1] if binding else None
         # Version 1 counts a kill only in the victim's own group.
         counters = (os.path.join(group, name) for group in groups for name in ("memory.events", "memory.oom_control"))
         self._counter = next(filter(os.path.exists, counters), "")

@@ -43,7 +43,8 @@ class Card(NamedTuple):
     compute_mode: str | None = None
     mig: bool | None = None
     display: bool | None = None
-    defect: str | None = None
+    defect: str | None = None  # why it was unfit for a job before the launch
+    lost: str | None = None  # why it stopped answering while the job ran
 
 
 class Sample(NamedTuple):

@@ -1,0 +1,82 @@
+"""`gpuwhy run`: launch a job on GPUs that are free, record it, and explain a failure."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+from gpuwhy.errors import UserError
+from gpuwhy.units import parse_duration, parse_size
+
+Value = TypeVar("Value")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "gpuwhy run [options] -- COMMAND [ARGUMENT ...]"
+    add = parser.add_argument
+    add("--gpus", type=_option(_count), metavar="N", help="reserve N GPUs that nobody is using; 0 shows the job none")
+    add(
+        "--min-free",
+        type=_option(parse_size),
+        metavar="SIZE",
+        help="accept a shared GPU with this much room, as in 20G",
+    )
+    add("--wait", action="store_true", help="queue for the GPUs, first come first served")
+    add("--wait-limit", type=_option(parse_duration), metavar="TIME", help="queue for at most this long, as in 30m")
+    add("--dump", action="store_true", help="keep a light core dump of a faulting kernel, which names it")
+    add("--record", metavar="DIR", help="write the record into a new subfolder of DIR, where it is never pruned")
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job")
+
+
+def main(options: argparse.Namespace) -> int:
+    words = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if sys.platform != "linux":
+        raise UserError("run needs Linux (WSL will do); here, save the job's output and give it to `gpuwhy explain`")
+    if not words:
+        raise UserError("give the command to run, as in `gpuwhy run -- python train.py`")
+    queues = options.wait or options.wait_limit is not None
+    if (queues or options.min_free is not None) and not options.gpus:
+        raise UserError("--min-free, --wait and --wait-limit need --gpus N, with N of 1 or more")
+
+    from gpuwhy.launch.streams import plug_closed_streams
+
+    plug_closed_streams()
+    from gpuwhy.host.nvml import Nvml
+
+    nvml = Nvml()  # it starts while the rest is imported
+    from gpuwhy.launch import console
+    from gpuwhy.launch.plan import Plan
+    from gpuwhy.launch.process import exit_as
+    from gpuwhy.launch.session import launch
+    from gpuwhy.launch.variables import given_variables
+
+    plan = Plan(
+        words,
+        given_variables(),
+        gpus=options.gpus,
+        min_free_bytes=options.min_free,
+        wait_seconds=options.wait_limit if options.wait_limit is not None else float("inf") if options.wait else 0,
+        dump=options.dump,
+        record_parent=options.record,
+    )
+    try:
+        exit_as(launch(plan, nvml))
+    except UserError as refusal:
+        console.say(str(refusal))
+        exit_as(125)
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise ValueError(f"{text!r} is not a number of GPUs; to name certain ones, set CUDA_VISIBLE_DEVICES")
+    return int(text)
+
+
+def _option(parse: Callable[[str], Value]) -> Callable[[str], Value]:
+    def parsed(text: str) -> Value:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return parsed

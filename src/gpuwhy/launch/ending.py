@@ -1,0 +1,158 @@
+"""What happens once the job has ended: the record is completed, and a failure is explained."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpuwhy.facts import Unknown
+from gpuwhy.findings import ReportWarning, Unchecked
+from gpuwhy.host.kernel_log import KernelLine, KernelLog
+from gpuwhy.launch import console, history
+from gpuwhy.launch.channels import Channel
+from gpuwhy.launch.place import speaks_first
+from gpuwhy.launch.plan import Plan
+from gpuwhy.launch.process import JobProcess
+from gpuwhy.launch.recorder import Recorder
+from gpuwhy.launch.sampler import Sampler
+from gpuwhy.launch.tracker import Tracker
+from gpuwhy.logs.gpu_facts import show_holder
+from gpuwhy.logs.record_format import KERNEL_FILE
+from gpuwhy.units import show_size
+
+_INTERRUPT_SECONDS = 10  # a job that fails this soon after Ctrl-C failed of it
+_NVML_SECONDS = 4
+# Without one of these, a job that exits 0 is not read any further.
+_FATAL_WORDS = (
+    b"CUDA error", b"Cuda failure", b"CUDA_ERROR_", b"cudaError", b"_STATUS_", b"device-side assert",
+    b"illegal memory access", b"] Assertion `", b"OutOfMemoryError", b"EngineDeadError",
+)  # fmt: skip
+_STICKY_WORDS = (b"Sticky error", b"Returning 7", b"Returning 214", b"Returning 220", b"Returning 226")
+
+
+class Ending(NamedTuple):
+    plan: Plan
+    recorder: Recorder
+    sampler: Sampler
+    tracker: Tracker | None
+    process: JobProcess
+    channels: Mapping[int, Channel]
+    kernel_log: KernelLog
+    oom_kills_before: int | None
+
+    def conclude(self) -> None:
+        recorder, ended = self.recorder, time.monotonic()
+        for channel in set(self.channels.values()):
+            channel.drain()
+        self.sampler.finish(self.process.pids, _NVML_SECONDS)
+        if self._was_interrupted(ended):
+            recorder.update(interrupted=True, failed=False)
+        xids = False
+        with recorder.shielded("the kernel log"):
+            xids = self._read_kernel()
+        warnings = [*self._lost_output(), *self._leftovers()]
+        recorder.note(*warnings)
+        recorder.close()
+        record = recorder.record
+        shown = False
+        if record.failed or (not record.interrupted and (xids or self._may_have_faulted())):
+            shown = self._explain()
+        if not shown:
+            for warning in warnings:
+                console.warn(warning)
+        if recorder.folder and not self.plan.record_parent:
+            with contextlib.suppress(OSError):
+                history.prune(recorder.folder)
+
+    def apologise(self, error: Exception) -> None:
+        where = f"; its record is {self.recorder.folder}" if self.recorder.folder else ""
+        console.say(f"the job has ended, but a fault in gpuwhy kept it from being explained ({error!r}){where}")
+
+    def _was_interrupted(self, ended: float) -> bool:
+        status, pressed = self.recorder.record.status, self.process.interrupted_at
+        if status in (-signal.SIGINT, 128 + signal.SIGINT):
+            return True
+        ending = self.recorder.output.text()[-8192:] if status else b""
+        if pressed is not None and (ended - pressed < _INTERRUPT_SECONDS or b"KeyboardInterrupt" in ending):
+            return True
+        broken = status in (-signal.SIGPIPE, 128 + signal.SIGPIPE) or b"Broken pipe" in ending
+        return broken and any(channel.lost_reader for channel in self.channels.values())
+
+    def _read_kernel(self) -> bool:
+        """Keeps the lines about this job, and says whether there were any."""
+        kills = self.sampler.limits.read().cgroup_oom_kills
+        if kills is not None and self.oom_kills_before is not None:
+            self.recorder.update(oom_kills=kills - self.oom_kills_before)
+        lines = self.kernel_log.read()
+        if isinstance(lines, Unknown):
+            self.recorder.note(Unchecked("the kernel log", lines.reason))
+            return False
+        ours = [line.text for line in lines if self._concerns_job(line)]
+        if ours:
+            self.recorder.write(KERNEL_FILE, "".join(f"{text}\n" for text in ours).encode())
+        return bool(ours)
+
+    def _concerns_job(self, line: KernelLine) -> bool:
+        from gpuwhy.causes.vendor import xid_points_at
+
+        if line.pid in {self.process.pid, *self.sampler.job_pids, *(self.tracker.seen if self.tracker else ())}:
+            return True
+        if line.oom_kill or (line.xid is not None and xid_points_at(line.xid) != "hardware"):
+            return False  # a neighbour's
+        record = self.recorder.record
+        used = self.sampler.job_gpus or record.visible
+        addresses = [card.pci_address for card in record.cards if used is None or card.gpu in used]
+        return line.pci_address in addresses if line.pci_address else used != ()
+
+    def _lost_output(self) -> list[ReportWarning]:
+        errors = {channel.write_error.strerror for channel in self.channels.values() if channel.write_error}
+        return [
+            ReportWarning("launch.output_lost", f"some of the job's output could not be written: {why}")
+            for why in errors
+        ]
+
+    def _leftovers(self) -> list[ReportWarning]:
+        held = [(use.gpu, each) for use in self.recorder.record.after or () for each in use.holders if each.descendant]
+        alive = set(self.process.pids()) if held else set()
+        return [
+            ReportWarning(
+                "launch.leftover",
+                f"{show_holder(each)} outlived the job, and still holds "
+                f"{show_size(each.used_bytes) if each.used_bytes else 'memory'} on GPU {gpu} "
+                f"(to end it: kill {each.pid})",
+            )
+            for gpu, each in held
+            if each.pid in alive
+        ]
+
+    def _may_have_faulted(self) -> bool:
+        side_logs, output = self.recorder.side_logs, self.recorder.output.text()
+        with contextlib.suppress(OSError):
+            driver_log = side_logs.driver_log() if side_logs else b""
+            if side_logs and (side_logs.has_dump() or any(word in driver_log for word in _STICKY_WORDS)):
+                return True
+        return any(word in output for word in _FATAL_WORDS)
+
+    def _explain(self) -> bool:
+        """True if a report was printed."""
+        from gpuwhy.launch import verdict
+
+        recorder = self.recorder
+        if not recorder.record.failed and not verdict.diagnose(recorder).failed:
+            return False
+        recorder.update(failed=True)
+        recorder.save_record()
+        if self.plan.rerun:
+            return False
+        shared = os.path.dirname(recorder.folder) if recorder.folder else None
+        if not speaks_first(recorder.record.task, shared):
+            return False
+        recorder.enter_history()
+        with recorder.shielded("what changed since the last success"):
+            verdict.add_history(recorder)
+        recorder.save_record()
+        mid_line = 2 in self.channels and self.channels[2].ends_mid_line
+        verdict.show(recorder, mid_line, shared if self.plan.record_parent else None)
+        return True

@@ -1,0 +1,220 @@
+"""One launch, from choosing its GPUs to its exit status."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gpuwhy import __version__
+from gpuwhy.findings import ReportWarning, Unchecked
+from gpuwhy.host.gpus import Failure, Snapshot
+from gpuwhy.host.holders import Job
+from gpuwhy.host.kernel_log import KernelLog
+from gpuwhy.host.limits import host_memory
+from gpuwhy.host.nvml import Nvml
+from gpuwhy.launch import advice, console
+from gpuwhy.launch.channels import open_channels
+from gpuwhy.launch.ending import Ending
+from gpuwhy.launch.place import host_name, place_of
+from gpuwhy.launch.plan import Observer, Plan, RunningJob
+from gpuwhy.launch.process import JobProcess, finish_unless_ended
+from gpuwhy.launch.recorder import Recorder
+from gpuwhy.launch.sampler import Sampler
+from gpuwhy.launch.side_logs import without_inherited
+from gpuwhy.launch.tether import Tether
+from gpuwhy.launch.threads import start_thread
+from gpuwhy.launch.tracker import Tracker
+from gpuwhy.launch.variables import allowed
+from gpuwhy.logs.record_format import Host, Record
+
+if TYPE_CHECKING:
+    from gpuwhy.launch.reserve import Reserved
+
+_NVML_PATIENCE_SECONDS = 3.0  # a launch that chooses no GPU goes ahead without NVML after this
+_ALARM_BYTES = 1 << 14  # a larger piece of output is a flood, and too dear to search
+
+
+def launch(plan: Plan, nvml: Nvml) -> int:
+    """Runs the job, and returns its status, negative for a signal. It takes over this process's signals for good."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(nvml.close)
+        reserved = None
+        if plan.gpus:
+            from gpuwhy.launch.reserve import Request, reserve
+
+            request = Request(plan.gpus, plan.min_free_bytes, plan.wait_seconds)
+            reserved = stack.enter_context(reserve(request, plan.variables, nvml, console.say))
+        return _Session(plan, nvml, reserved).run()
+
+
+class _Session:
+    def __init__(self, plan: Plan, nvml: Nvml, reserved: "Reserved | None") -> None:
+        self._plan, self._nvml, self._reserved = plan, nvml, reserved
+        given = without_inherited(plan.variables)
+        chosen = reserved.variables if reserved else {"CUDA_VISIBLE_DEVICES": ""} if plan.gpus == 0 else {}
+        self._variables = given | chosen
+        self._recorder = Recorder(_first_record(plan, given, chosen), plan.record_parent, listed=not plan.rerun)
+        self._job = Job(os.getpid(), plan.words, given)
+        snapshot = reserved.snapshot if reserved else None
+        self._sampler = Sampler(nvml, self._recorder, self._job, self._variables, snapshot, self._warn)
+        if plan.gpus is not None:
+            self._sampler.reserved = [gpu.uuid or "" for gpu in reserved.gpus] if reserved else []
+        self._tether: Tether | None = None
+        self._tracker: Tracker | None = None
+        self._ended = threading.Event()
+
+    def run(self) -> int:
+        recorder, sampler = self._recorder, self._sampler
+        snapshot = sampler.await_first(_NVML_PATIENCE_SECONDS) or Snapshot(Failure(None, "NVML is slow to start"))
+        with recorder.shielded("the launch's settings"):
+            self._advise(snapshot)
+        with recorder.shielded("the side logs"):
+            self._add_variables(snapshot)
+        kernel_log, kills = KernelLog(), sampler.limits.read().cgroup_oom_kills
+        with recorder.shielded("the reservation's end"):
+            self._tie_reservation()
+        process = JobProcess(self._plan.words)
+        process.other_helpers = lambda: [self._nvml.pid or 0]
+        self._job.strangers = process.not_the_jobs
+        channels = open_channels(self._on_output)
+        recorder.update(started=time.time())
+        try:
+            process.start(self._variables, channels)
+        except OSError as error:
+            return self._not_started(error)
+        start = time.monotonic()
+        sampler.launched()
+        with recorder.shielded("the job's processes"):
+            self._watch(process)
+        status = process.wait()
+        self._ended.set()
+        recorder.update(status=status, failed=status != 0, seconds=round(time.monotonic() - start, 3))
+        ending = Ending(self._plan, recorder, sampler, self._tracker, process, channels, kernel_log, kills)
+
+        def conclude() -> None:
+            if self._tracker:
+                self._tracker.finish(2)
+            if self._plan.rerun:
+                process.end(2)
+            self._hand_over(process.pids())
+            ending.conclude()
+
+        finish_unless_ended(conclude, ending.apologise)
+        return status
+
+    def _watch(self, process: JobProcess) -> None:
+        tell = self._tether.tell if self._tether else lambda _: None
+        tell([process.pid])
+        self._tracker = Tracker(self._recorder, self._variables, process.pids, lambda: self._sampler.job_pids, tell)
+        self._sampler.on_news = self._tracker.look_now
+        job = RunningJob(self._recorder, process.pids, console.say, process.end)
+        for observer in self._plan.observers:
+            start_thread(partial(self._observe, observer, job))
+
+    def _observe(self, observer: Observer, job: RunningJob) -> None:
+        with self._recorder.shielded("the watch on the running job"):
+            while not self._ended.wait(observer.interval_seconds):
+                observer.observe(job)
+
+    def _on_output(self, data: bytes) -> None:
+        if len(data) < _ALARM_BYTES and (b"rror" in data or b"RROR" in data or b"Traceback" in data):
+            self._sampler.alarm()
+        self._recorder.add_output(data)
+
+    def _warn(self, warning: ReportWarning, aloud: bool = True) -> None:
+        self._recorder.note(warning)
+        if aloud:
+            console.warn(warning)
+
+    def _advise(self, snapshot: Snapshot) -> None:
+        plan = self._plan
+        first_task = not self._recorder.record.task.rank  # the others would only repeat it
+        for warning in advice.about_variables(plan.words, self._variables, snapshot):
+            if plan.gpus != 0 or warning.id == "env.typo":
+                self._warn(warning, first_task or warning.id == "launch.ps_has_gpus")
+        if engine := advice.container_engine(plan.words):
+            self._job.runs_elsewhere = True
+            self._warn(advice.about_container(engine, bool(plan.gpus)), first_task)
+            self._recorder.note(Unchecked("the container's processes, libraries and side logs", f"{engine} ran them"))
+        if self._reserved:
+            for warning in self._reserved.warnings:
+                self._warn(warning)
+        else:
+            for warning in advice.about_full_gpus(snapshot, self._variables, self._sampler.uses):
+                self._warn(warning, first_task)
+
+    def _add_variables(self, snapshot: Snapshot) -> None:
+        recorder = self._recorder
+        if recorder.side_logs is None or recorder.folder is None:
+            self._warn(ReportWarning("launch.no_record", f"this run cannot be recorded: {recorder.error}"))
+            return
+        extra, unchecked = recorder.side_logs.variables(self._variables)
+        recorder.note(*unchecked)
+        if self._plan.dump:
+            dump = recorder.side_logs.dump_variables(self._variables, snapshot.driver)
+            if isinstance(dump, ReportWarning):
+                self._warn(dump, not recorder.record.task.rank)
+            else:
+                extra |= dump
+        self._variables |= extra
+        for observer in self._plan.observers:
+            for name, value in observer.variables(recorder.folder, self._variables).items():
+                self._variables.setdefault(name, value)
+
+    def _tie_reservation(self) -> None:
+        if self._reserved and self._reserved.posting:
+            from gpuwhy.launch.reserve import TOKEN_VARIABLE
+
+            token = self._reserved.token
+            self._variables[TOKEN_VARIABLE] = f"{self._variables.get(TOKEN_VARIABLE, '')} {token}".strip()
+            self._tether = Tether(self._reserved.posting.file, token)
+
+    def _hand_over(self, leftovers: list[int]) -> None:
+        """Frees the GPUs for the next in the queue at once, unless some of the job is still running."""
+        if self._tether:
+            self._tether.tell(leftovers)
+        if self._reserved and self._tether and leftovers:
+            self._reserved.posting = None  # the tether holds it
+        elif self._reserved:
+            self._reserved.release()
+
+    def _not_started(self, error: OSError) -> int:
+        self._hand_over([])
+        self._recorder.discard()
+        return cannot_run(self._plan.words[0], error)
+
+
+def cannot_run(program: str, error: OSError) -> int:
+    missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+    found = missing and os.sep in program and os.path.exists(program)
+    why = "its interpreter was not found" if found else "command not found" if missing else error.strerror
+    console.say(f"{program}: {why}")
+    return 127 if missing else 126
+
+
+def _first_record(plan: Plan, given: Mapping[str, str], chosen: Mapping[str, str]) -> Record:
+    memory = host_memory()
+    container = "KUBERNETES_SERVICE_HOST" in given or any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
+    wsl = "microsoft" in os.uname().release.lower()
+    cwd = None
+    with contextlib.suppress(OSError):
+        cwd = os.getcwd()
+    return Record(
+        gpuwhy=__version__,
+        command=tuple(plan.words),
+        cwd=cwd,
+        uid=os.getuid(),
+        pid=os.getpid(),
+        started=time.time(),
+        host=Host(
+            host_name(given), wsl, container, memory.total_bytes, memory.cgroup_limit_bytes, memory.shm_total_bytes
+        ),
+        task=place_of(given),
+        variables=allowed(given),
+        set_variables=dict(chosen),
+        gpus_requested=plan.gpus,
+        min_free_bytes=plan.min_free_bytes,
+    )

@@ -1,0 +1,169 @@
+"""A record of `gpuwhy run`, as facts. Its output and side logs are read as any other text."""
+
+import os
+import re
+import shlex
+import signal
+from collections.abc import Iterator, Sequence
+
+from gpuwhy.errors import InputError
+from gpuwhy.facts import Build, Command, Fact, Fault, Library, Package, Platform, Severity, Task, Variable
+from gpuwhy.findings import Background, Evidence, Unchecked
+from gpuwhy.logs.gpu_facts import driver_fact, gpu_facts
+from gpuwhy.logs.record_file import load_record, load_timeline
+from gpuwhy.logs.record_format import OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE, Record, Sample
+from gpuwhy.logs.record_timeline import last_moments, memory_series, uses_at_failure
+from gpuwhy.symptoms import Symptom
+from gpuwhy.units import MIB, parse_version, show_size
+
+# A name ending in .new is a file that was being replaced when gpuwhy was killed.
+STRUCTURED_FILES = (RECORD_FILE, TIMELINE_FILE, *(f"{name}.new" for name in (RECORD_FILE, TIMELINE_FILE, OUTPUT_FILE)))
+
+_GPU_PACKAGE = (
+    r"nvidia-|cuda-|cupy|torch|pytorch|triton|tensorflow|tf-|keras|jax|paddle|onnxruntime|tensorrt|vllm|sglang|flash"
+    r"|xformers|deepspeed|bitsandbytes|transformer|accelerate|lightning|apex|numba|numpy$|mmcv|horovod"
+)
+_LIBRARY = r"lib(cudart|cudnn|cublas|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvJitLink|cuda)(?:-\w+)?\.so\.?([\d.]*)"
+_NVML_ERRORS: dict[int, tuple[Symptom, str]] = {
+    9: ("driver_not_loaded", "NVML answered: Driver Not Loaded"),
+    18: ("driver_mismatch", "NVML answered: Driver/library version mismatch"),
+}
+_SIGKILL = 9
+_MOST_CHANGES = 6
+
+
+def read_record(folder: str) -> list[Fact]:
+    try:
+        record = load_record(folder)
+    except InputError as error:
+        return [Unchecked("how the job was launched, and how it ended", str(error))]
+    samples, problems = load_timeline(folder)
+    return [*record_facts(folder, record, samples), *problems]
+
+
+def record_facts(folder: str, record: Record, samples: Sequence[Sample]) -> list[Fact]:
+    path, timeline = os.path.join(folder, RECORD_FILE), os.path.join(folder, TIMELINE_FILE)
+    host, place = record.host.name, record.task
+    command = shlex.join(record.command)
+    ending = Evidence(path, None, _show_status(record.status))
+    facts: list[Fact] = [
+        Task(
+            ending,
+            folder,
+            record.command,
+            host,
+            place.rank,
+            place.world_size,
+            record.pid,
+            record.status,
+            record.interrupted,
+            record.visible,
+        ),
+        Command(Evidence(path, None, command), record.command, host=host),
+        Platform(
+            Evidence(path, None, f"host {host}"),
+            "wsl" if record.host.wsl else "linux",
+            "nvidia" if record.cards else None,
+            record.host.container,
+            "slurm" if "SLURM_JOB_ID" in record.variables else "kubernetes" if place.launcher == "kubernetes" else None,
+            record.python,
+        ),
+    ]
+    for name, value in {**record.variables, **record.set_variables}.items():
+        facts.append(Variable(Evidence(path, None, f"{name}={shlex.quote(value)}"), name, value))
+    if record.driver:
+        facts.append(driver_fact(path, record.driver, record.driver_cuda))
+    facts += _software(path, record)
+    facts += gpu_facts(path, record.cards, record.before, "before", host)
+    if uses := uses_at_failure(samples, record.seconds):
+        facts += gpu_facts(timeline, record.cards, uses, "failure", host, record.after)
+    facts += _faults(path, record, samples)
+    facts += [*record.warnings, *record.unchecked]
+    if record.status is None:
+        facts.append(Unchecked("how the job ended", "it is still running, or gpuwhy was killed before it"))
+    background = Background(
+        command,
+        notes=tuple(_notes(record)),
+        memory=memory_series(samples, record),
+        failed_after_seconds=record.seconds if record.failed else None,
+    )
+    return [*facts, background]
+
+
+def _show_status(status: int | None) -> str:
+    if status is None:
+        return "the record ends before the job did"
+    if status >= 0:
+        return f"the job exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"the job was killed by {names.get(-status, f'signal {-status}')}"
+
+
+def _software(path: str, record: Record) -> Iterator[Fact]:
+    for name, version in record.packages.items():
+        if re.match(_GPU_PACKAGE, name):
+            yield Package(Evidence(path, None, f"{name} {version} is installed"), name, version)
+    loaded = {}
+    for library in record.libraries:
+        if found := re.fullmatch(_LIBRARY, library.rpartition("/")[2]):
+            loaded[found[1]] = parse_version(found[2])
+            source = Evidence(path, None, f"the job loaded {library}")
+            yield Library(source, found[1].lower(), loaded[found[1]] or None, library)
+    # Only a framework that the job loaded is its build: a CPU-only torch may lie unused beside JAX.
+    torch = {library.rpartition("/")[2] for library in record.libraries} & {"libtorch_cpu.so", "libtorch_cuda.so"}
+    if torch and (version := record.packages.get("torch", "")):
+        local = re.search(r"\+cu(\d+)(\d)$", version)
+        runtimes = [each for name, each in record.packages.items() if name.startswith("nvidia-cuda-runtime")]
+        cuda = (
+            (int(local[1][:3]), int(local[2]))
+            if local
+            else parse_version(runtimes[0])[:2]
+            if len(runtimes) == 1
+            else None
+        )
+        source = Evidence(path, None, f"the job loaded torch {version}")
+        yield Build(source, "torch", version, () if version.endswith("+cpu") else cuda or None)
+
+
+def _faults(path: str, record: Record, samples: Sequence[Sample]) -> Iterator[Fault]:
+    """What the host shows. Unless it is sure to have ended the job, it only bears out what the output says."""
+
+    def fault(symptom: Symptom, text: str, severity: Severity = "warning", gpu: int | None = None) -> Fault:
+        return Fault(
+            symptom, Evidence(path, None, text), severity, rank=record.task.rank, host=record.host.name, gpu=gpu
+        )
+
+    if record.oom_kills and record.oom_kills > 0:
+        limit = record.host.cgroup_limit_bytes
+        text = f"the kernel killed {record.oom_kills} of the control group's processes for lack of RAM"
+        killed = record.status in (-_SIGKILL, 128 + _SIGKILL)
+        yield fault(
+            "oom_kill",
+            text + (f" (its limit is {show_size(limit)})" if limit else ""),
+            "fatal" if killed else "warning",
+        )
+    free = [
+        sample.shm_free_bytes for sample in last_moments(samples, record.seconds) if sample.shm_free_bytes is not None
+    ]
+    total = record.host.shm_bytes
+    if record.failed and free and total and min(free) < min(total // 20, 64 * MIB):
+        yield fault("shm_full", f"/dev/shm had {show_size(min(free))} free of {show_size(total)} as the job failed")
+    if record.failed and record.nvml_error in _NVML_ERRORS:
+        yield fault(*_NVML_ERRORS[record.nvml_error])
+    for card in record.cards:
+        if card.lost and record.visible and card.gpu in record.visible:
+            text = f"GPU {card.gpu} stopped answering while the job ran ({card.lost})"
+            yield fault("gpu_lost", text, gpu=record.visible.index(card.gpu))
+
+
+def _notes(record: Record) -> Iterator[str]:
+    if record.changes is not None:
+        more = len(record.changes) - _MOST_CHANGES
+        listed = "; ".join(record.changes[:_MOST_CHANGES]) + (
+            f"; and {more} more, in {RECORD_FILE}" if more > 0 else ""
+        )
+        yield (
+            f"changed since this command last succeeded: {listed}"
+            if listed
+            else ("this command last succeeded with the same packages, driver, variables and GPU")
+        )

@@ -1,0 +1,109 @@
+"""Loads a record's structured files, whatever state they are in."""
+
+import contextlib
+import json
+import os
+import stat
+import types
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from gpuwhy.errors import InputError
+from gpuwhy.findings import Unchecked
+from gpuwhy.logs.record_format import FORMAT, RECORD_FILE, TIMELINE_FILE, Record, Sample
+from gpuwhy.units import MIB, show_size
+
+MOST_BYTES = 16 * MIB
+_LARGEST_NUMBER = 1 << 62
+_LATEST_TIME = 1e11
+
+
+def load_record(folder: str | os.PathLike[str]) -> Record:
+    """Raises InputError if nothing can be read. A damaged field is left out, and named under `unchecked`."""
+    path = os.path.join(folder, RECORD_FILE)
+    fields, problems = _parse(_read(path))
+    if not isinstance(fields, dict) or not fields:
+        raise InputError(f"{path} is not a record of gpuwhy's, or is damaged")
+    record = {}
+    for name, kind in _fields(Record).items():
+        if name in fields:
+            try:
+                record[name] = _convert(kind, fields[name])
+            except (TypeError, ValueError):
+                problems.append(f"its field {name} is damaged")
+    found = Record(**record)
+    if found.format > FORMAT:
+        problems.append(f"it has format {found.format}, and this gpuwhy knows only {FORMAT}: upgrade it")
+    return found._replace(unchecked=(*found.unchecked, *(Unchecked(f"part of {path}", why) for why in problems)))
+
+
+def load_timeline(folder: str | os.PathLike[str]) -> tuple[list[Sample], list[Unchecked]]:
+    path = os.path.join(folder, TIMELINE_FILE)
+    try:
+        data = _read(path)
+    except InputError as error:
+        return [], [Unchecked("GPU memory over time", str(error))]
+    samples = parse_timeline(data)
+    lost = len(data.splitlines()) - len(samples)
+    return samples, [Unchecked(f"part of {path}", f"{lost} of its lines are cut off or damaged")] if lost else []
+
+
+def parse_timeline(data: bytes) -> list[Sample]:
+    samples = []
+    for line in data.splitlines()[-100_000:]:
+        with contextlib.suppress(TypeError, ValueError, RecursionError):
+            samples.append(_convert(Sample, json.loads(line)))
+    return samples
+
+
+def _read(path: str) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MOST_BYTES:
+            raise InputError(f"{path} is not a plain file of at most {show_size(MOST_BYTES)}")
+        with open(path, "rb") as file:
+            return file.read(MOST_BYTES)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _parse(data: bytes) -> tuple[Any, list[str]]:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(data), []
+    # gpuwhy starts each field on a line with one space, so those before the damage can still be read.
+    fields = {}
+    for entry in data.split(b'\n "')[1:1000]:
+        with contextlib.suppress(ValueError, RecursionError):
+            fields.update(json.loads(b'{"' + entry.rstrip(b",") + b"}"))
+    return fields, ["it is cut off or damaged"]
+
+
+@cache
+def _fields(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind)
+
+
+@cache
+def _shape(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
+
+
+def _convert(kind: Any, value: Any) -> Any:
+    """`value`, as the annotation `kind` has it. Raises TypeError or ValueError if it is anything else."""
+    origin, parts = _shape(kind)
+    if origin in (Union, types.UnionType):
+        return None if value is None else _convert(parts[0], value)
+    if origin is Literal:
+        return value if value in parts else parts[-1]  # a later release's word; the last is "unknown"
+    if origin is tuple and isinstance(value, list):
+        return tuple(_convert(parts[0], item) for item in value)
+    if origin is Mapping and isinstance(value, dict):
+        return {name: _convert(parts[1], item) for name, item in value.items()}
+    if hasattr(kind, "_fields") and isinstance(value, dict):
+        return kind(**{name: _convert(part, value[name]) for name, part in _fields(kind).items() if name in value})
+    if kind is float and type(value) in (int, float) and 0 <= value < _LATEST_TIME:
+        return float(value)
+    if kind in (str, bool, int) and type(value) is kind and (kind is not int or abs(value) < _LARGEST_NUMBER):
+        return value
+    raise TypeError(f"not {kind}")
