@@ -1,6 +1,8 @@
 """What a test's job calls in place of allocating GPU memory. It needs nothing but the standard library."""
 
+import contextlib
 import os
+import time
 
 
 def allocate(size, gpu=None, pid=None, kind="compute", state=None):
@@ -12,3 +14,15 @@ def allocate(size, gpu=None, pid=None, kind="compute", state=None):
     with open(f"{folder}/new-{name}", "w") as file:
         file.write(f"{kind} {size}")
     os.replace(f"{folder}/new-{name}", f"{folder}/{name}")
+
+
+def await_sample(text):
+    """Waits until the record's timeline holds `text`, such as a pid or a size."""
+    path = os.path.join(os.environ["GPUWHY_RECORD"], "timeline.jsonl")
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        with contextlib.suppress(FileNotFoundError), open(path) as file:
+            if str(text) in file.read():
+                return
+        time.sleep(0.02)
+    raise SystemExit(f"{text} was never sampled")

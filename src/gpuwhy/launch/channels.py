@@ -30,6 +30,7 @@ class Channel:
         self.lost_reader = False
         self.write_error: OSError | None = None
         self.ends_mid_line = False
+        self._open = threading.Lock()
         self._terminal = os.isatty(destination)
         if self._terminal:
             self._source, self.job_end = os.openpty()
@@ -47,7 +48,6 @@ class Channel:
         self.standby = start_shell(_STANDBY, {0: self._source, 1: destination, 2: lifeline})
         os.close(lifeline)
         self._ended, self._end = os.pipe()
-        self._open = threading.Lock()
         self._thread = start_thread(self._pump)
 
     def resize(self) -> bool:

@@ -2,23 +2,23 @@
 
 import contextlib
 import os
+import shutil
+import signal
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gpuwhy import __version__
 from gpuwhy.findings import ReportWarning, Unchecked
 from gpuwhy.host.gpus import Failure, Snapshot
 from gpuwhy.host.holders import Job
 from gpuwhy.host.kernel_log import KernelLog
-from gpuwhy.host.limits import host_memory
 from gpuwhy.host.nvml import Nvml
 from gpuwhy.launch import advice, console
-from gpuwhy.launch.channels import open_channels
+from gpuwhy.launch.channels import Channel, open_channels
 from gpuwhy.launch.ending import Ending
-from gpuwhy.launch.place import host_name, place_of
+from gpuwhy.launch.opening import first_record
 from gpuwhy.launch.plan import Observer, Plan, RunningJob
 from gpuwhy.launch.process import JobProcess, finish_unless_ended
 from gpuwhy.launch.recorder import Recorder
@@ -27,8 +27,6 @@ from gpuwhy.launch.side_logs import without_inherited
 from gpuwhy.launch.tether import Tether
 from gpuwhy.launch.threads import start_thread
 from gpuwhy.launch.tracker import Tracker
-from gpuwhy.launch.variables import allowed
-from gpuwhy.logs.record_format import Host, Record
 
 if TYPE_CHECKING:
     from gpuwhy.launch.reserve import Reserved
@@ -42,21 +40,47 @@ def launch(plan: Plan, nvml: Nvml) -> int:
     with contextlib.ExitStack() as stack:
         stack.callback(nvml.close)
         reserved = None
+        if plan.wait_seconds and not shutil.which(plan.words[0]):  # better now than after hours in the queue
+            there = os.sep in plan.words[0] and os.path.exists(plan.words[0])
+            return cannot_run(plan.words[0], PermissionError(0, "Permission denied") if there else FileNotFoundError())
         if plan.gpus:
             from gpuwhy.launch.reserve import Request, reserve
 
             request = Request(plan.gpus, plan.min_free_bytes, plan.wait_seconds)
             reserved = stack.enter_context(reserve(request, plan.variables, nvml, console.say))
-        return _Session(plan, nvml, reserved).run()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            session = _Session(plan, nvml, reserved)
+            process, channels = session.prepare()
+        except Exception as error:
+            console.say(f"the job runs unwatched, after a fault in gpuwhy ({error!r})")
+            return _become_job(plan, reserved, mask)
+        return session.run(process, channels)
+
+
+def _become_job(plan: Plan, reserved: "Reserved | None", mask: Iterable[int]) -> int:
+    if reserved and reserved.posting:
+        os.set_inheritable(reserved.posting.file, True)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        os.execvpe(plan.words[0], [*plan.words], {**plan.variables, **_choice(plan, reserved)})
+    except OSError as error:
+        return cannot_run(plan.words[0], error)
+
+
+def _choice(plan: Plan, reserved: "Reserved | None") -> dict[str, str]:
+    return reserved.variables if reserved else {"CUDA_VISIBLE_DEVICES": ""} if plan.gpus == 0 else {}
 
 
 class _Session:
     def __init__(self, plan: Plan, nvml: Nvml, reserved: "Reserved | None") -> None:
         self._plan, self._nvml, self._reserved = plan, nvml, reserved
         given = without_inherited(plan.variables)
-        chosen = reserved.variables if reserved else {"CUDA_VISIBLE_DEVICES": ""} if plan.gpus == 0 else {}
+        chosen = _choice(plan, reserved)
         self._variables = given | chosen
-        self._recorder = Recorder(_first_record(plan, given, chosen), plan.record_parent, listed=not plan.rerun)
+        self._recorder = Recorder(first_record(plan, given, chosen), plan.record_parent, listed=not plan.rerun)
         self._job = Job(os.getpid(), plan.words, given)
         snapshot = reserved.snapshot if reserved else None
         self._sampler = Sampler(nvml, self._recorder, self._job, self._variables, snapshot, self._warn)
@@ -66,20 +90,23 @@ class _Session:
         self._tracker: Tracker | None = None
         self._ended = threading.Event()
 
-    def run(self) -> int:
+    def prepare(self) -> tuple[JobProcess, dict[int, Channel]]:
         recorder, sampler = self._recorder, self._sampler
         snapshot = sampler.await_first(_NVML_PATIENCE_SECONDS) or Snapshot(Failure(None, "NVML is slow to start"))
         with recorder.shielded("the launch's settings"):
             self._advise(snapshot)
         with recorder.shielded("the side logs"):
             self._add_variables(snapshot)
-        kernel_log, kills = KernelLog(), sampler.limits.read().cgroup_oom_kills
         with recorder.shielded("the reservation's end"):
             self._tie_reservation()
         process = JobProcess(self._plan.words)
         process.other_helpers = lambda: [self._nvml.pid or 0]
         self._job.strangers = process.not_the_jobs
-        channels = open_channels(self._on_output)
+        return process, open_channels(self._on_output)
+
+    def run(self, process: JobProcess, channels: dict[int, Channel]) -> int:
+        recorder, sampler = self._recorder, self._sampler
+        kernel_log, kills = KernelLog(), sampler.limits.read().cgroup_oom_kills
         recorder.update(started=time.time())
         try:
             process.start(self._variables, channels)
@@ -193,28 +220,3 @@ def cannot_run(program: str, error: OSError) -> int:
     why = "its interpreter was not found" if found else "command not found" if missing else error.strerror
     console.say(f"{program}: {why}")
     return 127 if missing else 126
-
-
-def _first_record(plan: Plan, given: Mapping[str, str], chosen: Mapping[str, str]) -> Record:
-    memory = host_memory()
-    container = "KUBERNETES_SERVICE_HOST" in given or any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
-    wsl = "microsoft" in os.uname().release.lower()
-    cwd = None
-    with contextlib.suppress(OSError):
-        cwd = os.getcwd()
-    return Record(
-        gpuwhy=__version__,
-        command=tuple(plan.words),
-        cwd=cwd,
-        uid=os.getuid(),
-        pid=os.getpid(),
-        started=time.time(),
-        host=Host(
-            host_name(given), wsl, container, memory.total_bytes, memory.cgroup_limit_bytes, memory.shm_total_bytes
-        ),
-        task=place_of(given),
-        variables=allowed(given),
-        set_variables=dict(chosen),
-        gpus_requested=plan.gpus,
-        min_free_bytes=plan.min_free_bytes,
-    )

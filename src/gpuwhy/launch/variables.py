@@ -34,7 +34,9 @@ def given_variables() -> dict[str, str]:
     variables = dict(os.environ)
     original = processes.read(os.getpid(), "environ").split(b"\0")
     if len(original) > 1 and variables.pop("LC_CTYPE", None) is not None:
-        variables.update(os.fsdecode(entry).split("=", 1) for entry in original if entry.startswith(b"LC_CTYPE="))
+        for entry in original:
+            if entry.startswith(b"LC_CTYPE="):
+                variables["LC_CTYPE"] = os.fsdecode(entry.partition(b"=")[2])
     return variables
 
 
