@@ -13,8 +13,9 @@ from gpuwhy.units import Version
 Moment = Literal["before", "failure", "now", "pasted"]
 Relation = Literal["job", "outside", "unknown"]
 Phase = Literal["startup", "handle", "run"]
-# fatal: it ended a process. error: it did, unless work went on after it. warning: it never does by itself.
-Severity = Literal["fatal", "error", "warning"]
+# fatal: it ended a process. error: it did, unless work went on after it. warning: programs usually go on after it.
+# note: only ever a clue to another fault.
+Severity = Literal["fatal", "error", "warning", "note"]
 Vendor = Literal["nvidia", "amd", "apple"]
 Support = Literal["shown", "supported", "hinted", "unknown", "contradicted"]
 
@@ -75,6 +76,7 @@ class Fault(NamedTuple):
     collective: Collective | None = None
     blamed_rank: int | None = None  # the peer that the message itself names as late or lost
     local_rank: int | None = None
+    framework: str | None = None  # whose message it is: "torch", "tensorflow", "vllm" ...
 
 
 class Progress(NamedTuple):

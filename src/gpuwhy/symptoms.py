@@ -102,3 +102,18 @@ Symptom = Literal[
     "child_failed",  # a launcher or a parent reports another process's end
     "interrupted",
 ]
+
+# After one of these, every later CUDA call of the process fails, each with a status of its own.
+STICKY: frozenset[Symptom] = frozenset({
+    "index_assert", "numeric_assert", "device_assert", "illegal_address", "bad_access_seen", "illegal_instruction",
+    "launch_failed", "launch_timeout", "hardware_error",
+})  # fmt: skip
+_SIGNALS: dict[int, Symptom] = {
+    1: "cancelled", 2: "interrupted", 4: "crash", 7: "bus_error", 8: "float_trap", 9: "sigkill", 11: "crash",
+    15: "sigterm",
+}  # fmt: skip
+
+
+def symptom_of_exit(status: int) -> Symptom:
+    """What an exit status says. A signal shows as its negative, or as 128 plus its number; Linux's numbers."""
+    return _SIGNALS.get(-status if status < 0 else status - 128, "child_failed")

@@ -1,0 +1,123 @@
+"""The ranks of a job could not find, reach or keep step with one another."""
+
+import re
+from collections.abc import Iterable
+
+from gpuwhy.causes import advice
+from gpuwhy.causes.cause import Answer, Cause, answer
+from gpuwhy.causes.incident import Incident
+from gpuwhy.causes.ranks import first_rank, odd_collective, silent_ranks
+from gpuwhy.facts import Fault
+from gpuwhy.findings import Step
+
+_UNROUTABLE = r"\b127\.0\.[01]\.1\b|\b172\.17\.|fe80:"
+
+
+def _port_in_use(incident: Incident) -> bool:
+    return bool(re.search(r"(?i)in use|utilizing|failed to listen", incident.fault.source.text))
+
+
+def _rendezvous(incident: Incident) -> Answer | None:
+    if incident.symptom != "rendezvous_failed":
+        return None
+    text = incident.fault.source.text
+    if _port_in_use(incident):
+        return Answer("shown", "the port on which the ranks meet is already in use")
+    if counts := re.search(r"world_size=(\d+), worker_count=(\d+)", text):
+        return Answer("shown", f"{counts[2]} processes joined a job that expects {counts[1]}")
+    return Answer("supported") if re.search(r"(?i)timed? ?out|connect", text) else None
+
+
+def _meet(incident: Incident) -> Iterable[Step]:
+    if _port_in_use(incident):
+        yield Step("choose another port (torchrun --master-port, or MASTER_PORT; on one machine, --standalone picks a free one), or end the leftover run that holds it", "ss -ltnp")
+    else:
+        yield Step("start exactly as many processes as the world size says, through torchrun or srun, all with the same MASTER_ADDR and MASTER_PORT")
+        yield Step("check that every machine can reach that address, and delete any rendezvous file left by an earlier run")
+
+
+def _network(incident: Incident) -> Answer | None:
+    if incident.symptom == "network_failed":
+        if re.search(_UNROUTABLE, incident.fault.source.text):
+            return Answer("supported", "a rank advertised an address that other machines cannot reach")
+        chosen = incident.variable("NCCL_SOCKET_IFNAME")
+        flaky = "ompletion" in incident.fault.source.text or "connectFullMesh" in incident.fault.source.text
+        return answer("supported" if flaky else "shown", "", chosen)
+    return None
+
+
+def _choose_interface(incident: Incident) -> Iterable[Step]:
+    if re.search(r"NET/IB|ibv_|ompletion", incident.fault.source.text):
+        yield Step("have the InfiniBand or RoCE link checked (ibstat; on RoCE, NCCL_IB_GID_INDEX). Until then, use TCP", advice.rerun(incident, NCCL_IB_DISABLE="1"))
+    yield Step("set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the interface that joins the machines, and open the firewall between them", "ip -brief address")
+
+
+def _desync(incident: Incident) -> Answer | None:
+    if odd := odd_collective(incident):
+        rank, majority = odd
+        return answer("shown", f"rank {rank.rank} was {_doing(rank)}, while others were {_doing(majority)}", rank, majority)
+    if incident.symptom not in ("collective_timeout", "stalled"):
+        return None
+    if silent_ranks(incident):
+        return Answer("supported", f"rank {first_rank(incident)[0]} never joined the collective in which the others waited")
+    call = incident.fault.collective
+    if call and call.sequence is not None and call.sequence <= 1:
+        return Answer("unknown")  # the transport has not yet been seen to work
+    return Answer("supported", "ranks waited in a collective until it timed out: another was late, or never made the call")
+
+
+def _doing(fault: Fault) -> str:
+    call = fault.collective
+    assert call
+    if call.operation == "idle":
+        return f"outside any collective, after number {call.sequence}"
+    return f"in {call.operation} number {call.sequence}" + (f" of {call.elements:,} elements" if call.elements else "")
+
+
+def _keep_step(incident: Incident) -> Iterable[Step]:
+    yield Step("make every rank take the same path: the same number of batches, and no collective, save or early stop on one rank alone")
+    if incident.symptom != "collective_mismatch":
+        yield Step("if one rank does long work by design (preprocessing, evaluation), do it before the launch, or raise init_process_group's timeout")
+
+
+def _without_p2p(incident: Incident) -> dict[str, str]:
+    return {"NCCL_NVLS_ENABLE": "0"} if incident.symptom == "nvls_failed" else {"NCCL_P2P_DISABLE": "1"}
+
+
+def _avoid_p2p(incident: Incident) -> Iterable[Step]:
+    if "custom_all_reduce" in incident.fault.source.text:
+        yield Step("turn the server's own all-reduce off", advice.with_flags(incident, "--disable-custom-all-reduce") or "# add --disable-custom-all-reduce")
+    yield Step("do without it, at some cost in speed", advice.rerun(incident, **_without_p2p(incident)))
+    yield Step("the lasting cure needs root: restart the fabric manager after a GPU reset" if incident.symptom == "nvls_failed" else "the lasting cure needs root: turn PCIe ACS off, or set the IOMMU to passthrough")
+
+
+def _with_nccl_log(incident: Incident) -> Step:
+    return Step("rerun with NCCL's log on: its first WARN line names the failing call, and its NET lines the interface", advice.rerun(incident, NCCL_DEBUG="INFO"))
+
+
+CAUSES = (
+    Cause(
+        "dist.rendezvous", "the ranks could not find each other at start",
+        "Every rank must reach the same address and port, and exactly as many must arrive as the world size says.",
+        _meet, lambda _: Step("from each other machine, while rank 0 waits, try its port: a refusal means the address or the launch; silence, a firewall", 'nc -vz -w 5 "$MASTER_ADDR" "$MASTER_PORT"'),
+        shown_by=("rendezvous_failed",), check=_rendezvous,
+    ),
+    Cause(
+        "dist.network", "the transport between machines failed",
+        "NCCL or Gloo chose an interface that does not join the machines, a firewall is in the way, or InfiniBand or RoCE failed.",
+        _choose_interface, _with_nccl_log, shown_by=("network_failed",), supported_by=("connect_failed",), check=_network, action="retry",
+    ),
+    Cause(
+        "dist.p2p", "direct transfer between this machine's GPUs is broken",
+        "PCIe ACS, an IOMMU, a broken NVLink fabric or consumer cards stop GPUs from reaching each other's memory.",
+        _avoid_p2p, lambda incident: Step("rerun without it: if the job then works, this was it", advice.rerun(incident, **_without_p2p(incident))),
+        shown_by=("p2p_failed",), supported_by=("nvls_failed",),
+    ),
+    Cause(
+        "dist.desync", "the ranks did not make the same collective calls in time",
+        "A collective ends only when every rank has joined it. One was late, skipped the call, or made another; those that report the timeout are its victims.",
+        _keep_step,
+        lambda incident: Step("rerun with each collective checked across ranks: a mismatch is then named; if there is none, suspect the transport", advice.rerun(incident, TORCH_DISTRIBUTED_DEBUG="DETAIL")),
+        shown_by=("collective_mismatch",), check=_desync,
+    ),
+)  # fmt: skip

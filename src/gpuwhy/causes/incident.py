@@ -1,0 +1,187 @@
+"""One failure with all that is known around it, as the causes ask about it."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from typing import TypeVar
+
+from gpuwhy.causes.fatal import Pick
+from gpuwhy.causes.standing import Episode, Seen
+from gpuwhy.causes.vendor import capability_of, cuda_of_driver
+from gpuwhy.facts import (
+    Boundary,
+    Build,
+    Command,
+    Device,
+    Driver,
+    Fact,
+    Fault,
+    Frame,
+    Holder,
+    Library,
+    Package,
+    Platform,
+    Reservation,
+    Task,
+    Variable,
+)
+from gpuwhy.symptoms import Symptom
+from gpuwhy.units import Version
+
+Kind = TypeVar("Kind")
+_LIBRARY_CODE = r"-packages[/\\]|[/\\]lib[/\\](?:python[\d.]*|multiprocessing)[/\\]|[/\\]Lib[/\\]|^<(?!stdin|string|ipy)|\.pyx$|runpy|torchrun$"
+
+
+class Setting:
+    """The machine, the software and the launch, as far as the facts tell."""
+
+    def __init__(self, facts: list[Fact], host: str | None = None, framework: str | None = None) -> None:
+        self.facts = facts
+        self.host = host
+        self._named_framework = framework
+        self._by_kind: dict[type, list[Fact]] = defaultdict(list)
+        for fact in facts:
+            self._by_kind[type(fact)].append(fact)
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return self._by_kind[kind]  # type: ignore[return-value]
+
+    @cached_property
+    def task(self) -> Task | None:
+        tasks = self.all(Task)
+        return next((task for task in tasks if task.host == self.host), tasks[0] if tasks else None)
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        return [device for device in self.all(Device) if self._is_here(device)]
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        return [holder for holder in self.all(Holder) if self._is_here(holder)]
+
+    def _is_here(self, fact: Device | Holder) -> bool:
+        return fact.host is None or self.host is None or fact.host == self.host or fact.moment == "now"
+
+    @cached_property
+    def capabilities(self) -> dict[Version, Device]:
+        found = ((device.capability or capability_of(device.name or ""), device) for device in reversed(self.devices))
+        return {capability: device for capability, device in found if capability}
+
+    @cached_property
+    def framework(self) -> str | None:
+        named = [build.framework for build in self.all(Build)] + [each.framework for each in self.all(Reservation)]
+        return self._named_framework or (named[0] if len(set(named)) == 1 else None)
+
+    @cached_property
+    def build(self) -> Build | None:
+        """All that is known of the failing framework's build; its source is the line that gave its CUDA."""
+        framework = "torch" if self.framework in ("vllm", "sglang", "triton", None) else self.framework
+        builds = [build for build in self.all(Build) if build.framework == framework]
+        if not builds:
+            return None
+        with_cuda = next((build for build in builds if build.cuda is not None), builds[0])
+        return with_cuda._replace(
+            version=next((build.version for build in builds if build.version), None),
+            architectures=next((build.architectures for build in builds if build.architectures), ()),
+        )
+
+    @cached_property
+    def driver(self) -> Driver | None:
+        drivers = self.all(Driver)
+        version = next((driver.version for driver in drivers if driver.version), None)
+        cuda = next((driver.cuda for driver in drivers if driver.cuda), cuda_of_driver(version) if version else None)
+        return Driver(drivers[0].source, version, cuda) if drivers else None
+
+    def library(self, name: str) -> Library | None:
+        return next((library for library in self.all(Library) if library.name == name), None)
+
+    def package(self, pattern: str) -> Package | None:
+        return next((package for package in self.all(Package) if re.fullmatch(pattern, package.name)), None)
+
+    @cached_property
+    def platform(self) -> Platform:
+        """The first thing said about each of its fields."""
+        platforms = self.all(Platform)
+        columns = zip(*platforms, strict=True) if platforms else [()] * len(Platform._fields)
+        return Platform(*(next((value for value in column if value is not None), None) for column in columns))  # type: ignore[arg-type]
+
+    @cached_property
+    def launch(self) -> list[Command | Variable]:
+        """The commands and variables of the launch itself: not those that somebody suggested after it failed."""
+        before: list[Command | Variable] = []
+        after: list[Command | Variable] = []
+        failed: set[str] = set()
+        replied = False
+        for fact in self.facts:
+            if isinstance(fact, Fault) and fact.severity in ("fatal", "error"):
+                failed.add(fact.source.source)
+            elif isinstance(fact, Boundary) and fact.kind == "post":
+                replied |= fact.source.source in failed
+            elif isinstance(fact, Command | Variable):
+                if fact.source.source not in failed or fact.source.line is None:
+                    before.append(fact)
+                elif not replied:
+                    after.append(fact)
+        return before + ([] if any(isinstance(fact, Command) for fact in before) else after)
+
+    @cached_property
+    def commands(self) -> list[Command]:
+        return [fact for fact in self.launch if isinstance(fact, Command)]
+
+    def variable(self, name: str) -> Variable | None:
+        found = (fact for fact in reversed(self.launch) if isinstance(fact, Variable) and fact.name == name)
+        return next(found, None)
+
+
+class Incident(Setting):
+    def __init__(self, episode: Episode, pick: Pick) -> None:
+        named = (seen.fault.framework for seen in episode.faults if seen.fault.framework and not seen.survived)
+        super().__init__(episode.facts, pick.fault.host, pick.fault.framework or next(named, None))
+        self.fault, self.reported, self.doubtful = pick
+        self.faults: list[Seen] = episode.faults
+        at_handle = self.fault.symptom == "library_failed" and self.fault.phase == "handle"
+        self.symptom: Symptom = "handle_failed" if at_handle else self.fault.symptom
+
+    def clue(self, *symptoms: Symptom) -> Fault | None:
+        """The fatal fault if it has one of these symptoms, or else another that the job did not outlive."""
+        if self.symptom in symptoms:
+            return self.fault
+        found = [seen.fault for seen in self.faults if seen.fault.symptom in symptoms and not seen.survived]
+        return min(found, key=lambda fault: (fault.severity == "note", not fault.allocation), default=None)
+
+    def called(self, pattern: str, innermost: int = 0) -> bool:
+        """Whether a frame's file or function matches; among the innermost few only, if that is given."""
+        frames = self.fault.frames[-innermost:]
+        return any(re.search(pattern, f"{frame.file}:{frame.function}") for frame in frames)
+
+    @cached_property
+    def user_frame(self) -> Frame | None:
+        return next((frame for frame in reversed(self.fault.frames) if not re.search(_LIBRARY_CODE, frame.file)), None)
+
+    @cached_property
+    def gpu(self) -> int | None:
+        """The failing GPU as the job counts: the one named, or the only one that it could see."""
+        if self.fault.gpu is not None:
+            return self.fault.gpu
+        seen = self.task.gpus if self.task else {device.index for device in self.devices if device.total_bytes}
+        return 0 if seen and len(seen) == 1 else None
+
+    @cached_property
+    def card_index(self) -> int | None:
+        """The failing GPU as nvidia-smi counts. A job that names none uses its first."""
+        position = self.gpu or 0
+        if self.task and self.task.gpus is not None:
+            return self.task.gpus[position] if position < len(self.task.gpus) else None
+        visible = self.variable("CUDA_VISIBLE_DEVICES")
+        listed = visible.value.split(",") if visible else []
+        if position < len(listed) and re.fullmatch(r" ?\d{1,3}", listed[position]):
+            shown = {device.index for device in self.devices if device.total_bytes}
+            return int(listed[position]) if len(shown) != 1 else shown.pop()
+        return position
+
+    @cached_property
+    def card(self) -> Device | None:
+        """The failing GPU, by the most telling look at it."""
+        order = {"failure": 0, "before": 1, "pasted": 2, "now": 3}
+        looks = [device for device in self.devices if device.total_bytes and device.index in (self.card_index, None)]
+        return min(looks, key=lambda device: order[device.moment], default=None)

@@ -1,0 +1,114 @@
+"""`gpuwhy explain`: name the cause of a failure from whatever the user has."""
+
+import argparse
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from gpuwhy.causes.ranker import diagnose
+from gpuwhy.cli.output import add_output_arguments, write_report, write_reports
+from gpuwhy.errors import InputError, UserError
+from gpuwhy.facts import Fact
+from gpuwhy.findings import Background, Report
+from gpuwhy.logs.inputs import ShowProgress, read_inputs
+
+_FILES_WORTH_A_BAR = 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    paths = parser.add_argument(
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="logs, folders or records of one job; - for standard input. Without any: your latest failure under `run`",
+    )
+    paths.complete = {"bash": "_shtab_compgen_files", "zsh": "_files"}  # type: ignore[attr-defined]
+    parser.add_argument("--each", action="store_true", help="treat each path as a job of its own, and group by cause")
+    parser.add_argument("--live", action="store_true", help="add this machine's GPUs as they are now")
+    parser.add_argument("--list", action="store_true", help="list your recent runs")
+    add_output_arguments(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    if options.list:
+        return _list_runs(options)
+    paths = options.paths or ["-" if _is_piped() else _latest_failure()]
+    live = _live_facts() if options.live else []
+    if not options.each:
+        write_report(_explain(paths, live), options)
+        return 0
+    reports, status = [], 0
+    for path in paths:  # one empty log must not cost the rest of the sweep
+        try:
+            reports.append((path, _explain([path], live)))
+        except InputError as error:
+            print(f"gpuwhy: {error}", file=sys.stderr)
+            status = 2
+    if reports:
+        write_reports(reports, options)
+    return status
+
+
+def _explain(paths: Sequence[str], live: list[Fact]) -> Report:
+    with _progress_bar() as progress:
+        facts = read_inputs(paths, progress)
+    return diagnose(facts + live)
+
+
+def _is_piped() -> bool:
+    """A terminal or /dev/null is not input."""
+    return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+
+
+def _latest_failure() -> str:
+    from gpuwhy.launch.history import latest_failure
+
+    return str(latest_failure())
+
+
+def _list_runs(options: argparse.Namespace) -> int:
+    from gpuwhy.launch.history import recent_runs
+    from gpuwhy.report.plain import printable
+
+    if options.paths or options.each or options.live or options.format or options.output:
+        raise UserError("--list takes no path and no other option")
+    table = recent_runs()
+    rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows if table.rows else [["no runs are recorded; start one with `gpuwhy run -- CMD`"]]:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
+    return 0
+
+
+def _live_facts() -> list[Fact]:
+    from gpuwhy.causes.present import present_state
+    from gpuwhy.host.live import live_facts
+
+    facts = live_facts("now")
+    note = "this machine's state is as seen now, not as it was when the job failed"
+    return [*facts, Background(notes=(note,), tables=present_state(facts))]
+
+
+@contextmanager
+def _progress_bar() -> Iterator[ShowProgress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    bars = []
+
+    def show(done: int, total: int) -> None:
+        if total >= _FILES_WORTH_A_BAR:
+            from tqdm import tqdm
+
+            tqdm.monitor_interval = 0  # its thread would keep the readers from forking
+            if not bars:
+                bars.append(tqdm(total=total, unit="file", desc="reading", leave=False))
+            bars[0].update()
+
+    try:
+        yield show
+    finally:
+        for bar in bars:
+            bar.close()

@@ -1,0 +1,175 @@
+"""What the user gave (files, folders, standard input, text) to facts."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO
+
+from gpuwhy.errors import InputError
+from gpuwhy.facts import Fact, Fault, Member
+from gpuwhy.findings import Evidence, Unchecked
+from gpuwhy.logs import coredump
+from gpuwhy.logs.names import rank_of_file
+from gpuwhy.logs.opening import HEAD, Stream, is_binary, notebook_outputs
+from gpuwhy.logs.parallel import map_files
+from gpuwhy.logs.reader import read_log
+
+MOST_FILES = 200_000
+_LARGEST_SHARED_REPORT = 1 << 20
+_MOST_SKIPS_LISTED = 50
+_SKIPPED_FOLDERS = {".git", "__pycache__", "site-packages", "node_modules", ".ipynb_checkpoints"}
+# Source code holds the text of errors that never happened.
+_SOURCE_CODE = (".py", ".pyi", ".pyx", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
+
+ShowProgress = Callable[[int, int], None]  # files done, of how many
+
+
+class _Unreadable(InputError):
+    def __init__(self, name: str, why: str) -> None:
+        super().__init__(f"{name}: {why}")
+        self.why = why
+
+
+def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None) -> list[Fact]:
+    """The facts of one job. `-` is standard input."""
+    facts: list[Fact] = []
+    files: list[tuple[str, bool]] = []
+    for path in paths:
+        if path == "-":
+            facts += _read_stream("<stdin>", sys.stdin.buffer)
+        elif os.path.isdir(path):
+            known = len(files) + len(facts)
+            for found in _walk(path):
+                if isinstance(found, str):
+                    files.append((found, True))
+                else:
+                    facts.append(found)
+            if len(files) + len(facts) == known:
+                raise InputError(f"{path}: the folder is empty")
+        else:
+            files.append((path, False))
+    readable = any(not isinstance(fact, Unchecked) for fact in facts) or "-" in paths
+    for found_in_file, was_read in map_files(_read_listed, files, progress):
+        facts += found_in_file
+        readable |= was_read
+    if not readable:
+        raise InputError(f"{', '.join(paths)}: holds no text that could be a log")
+    return _with_few_skips(facts)
+
+
+def read_text(text: str, name: str) -> list[Fact]:
+    return read_log(name, io.BytesIO(text.encode("utf-8", "replace")).read)
+
+
+def _read_listed(entry: tuple[str, bool]) -> tuple[list[Fact], bool]:
+    path, in_folder = entry
+    try:
+        try:
+            if not in_folder and stat.S_ISCHR(os.stat(path).st_mode) and not path.startswith("/dev/std"):
+                raise _Unreadable(path, "it is a device, not a log")
+            with open(path, "rb") as file:
+                return _with_rank(path, _read_stream(path, file)), True
+        except OSError as error:
+            raise _Unreadable(path, (error.strerror or str(error)).lower()) from None
+    except InputError as error:
+        if not in_folder:
+            raise InputError(str(error)) from None
+        why = error.why if isinstance(error, _Unreadable) else str(error)
+        rank = [Member(Evidence(path, None, "an empty log"), rank_of_file(path))] if why == "it is empty" else []
+        return [*rank, Unchecked(path, why)], False
+
+
+def _read_stream(name: str, file: IO[bytes]) -> list[Fact]:
+    stream = Stream(name, file)
+    head = stream.peek()
+    if not head.strip() and len(head) < HEAD:
+        raise _Unreadable(name, stream.cut or "it is empty")
+    if coredump.is_gpu_core_dump(head) and file.seekable():
+        return coredump.read_core_dump(name, file)
+    if is_binary(head):
+        raise _Unreadable(name, "it is binary, not a log")
+    read = stream.read
+    if name.removesuffix(".gz").endswith(".ipynb") or head.lstrip(b"{ \r\n").startswith(b'"cells": ['):
+        read = io.BytesIO(notebook_outputs(name, stream)).read
+    elif b"<!-- gpuwhy" in head:
+        from gpuwhy.logs.shared_report import read_report
+
+        text = stream.read(_LARGEST_SHARED_REPORT)
+        if shared := read_report(text.decode("utf-8", "replace"), name):
+            return shared
+        stream.unread(text)
+    facts = read_log(name, read)
+    return [*facts, Unchecked(f"the end of {name}", stream.cut)] if stream.cut else facts
+
+
+def _with_rank(path: str, facts: list[Fact]) -> list[Fact]:
+    """A per-rank log says in its name whose it is."""
+    rank = rank_of_file(path)
+    if rank is None:
+        return facts
+    ranked: list[Fact] = [Member(Evidence(path, None, f"the log of rank {rank}"), rank)]
+    for fact in facts:
+        anonymous = isinstance(fact, Fault) and fact.rank is None and fact.library not in ("slurm", "launcher")
+        ranked.append(fact._replace(rank=rank) if anonymous else fact)  # type: ignore[call-arg]
+    return ranked
+
+
+def _walk(top: str) -> Iterator[str | Fact]:
+    """The files to read under a folder, and the facts of its records. Links to folders are followed once."""
+    pending, seen, count = [top], set(), 0
+    while pending:
+        folder = pending.pop()
+        try:
+            identity = os.stat(folder)
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            if folder == top:
+                raise InputError(f"{top}: {(error.strerror or '').lower()}") from None
+            yield Unchecked(folder, (error.strerror or "unreadable").lower())
+            continue
+        if (identity.st_dev, identity.st_ino) in seen:
+            continue
+        seen.add((identity.st_dev, identity.st_ino))
+        structured: Sequence[str] = ()
+        if any(entry.name == "record.json" and entry.is_file() for entry in entries):
+            from gpuwhy.logs import record
+
+            structured = tuple(record.STRUCTURED_FILES)
+            yield from record.read_record(folder)
+        count += len(entries)
+        if count > MOST_FILES:
+            raise InputError(f"{top} holds over {MOST_FILES:,} files; give the folder that holds the job's logs")
+        pending += [entry.path for entry in reversed(entries) if _kind(entry) == "folder"]
+        for entry in entries:
+            kind = _kind(entry)
+            if kind == "file" and entry.name not in structured:
+                yield entry.path
+            elif kind not in ("file", "folder"):
+                yield Unchecked(entry.path, kind)
+
+
+def _kind(entry: os.DirEntry[str]) -> str:
+    """ "file" or "folder" if it is to be read; otherwise why not."""
+    try:
+        if entry.is_dir():
+            return "it holds code, not logs" if entry.name in _SKIPPED_FOLDERS else "folder"
+        if not entry.is_file():
+            return "it is not a regular file"
+    except OSError as error:
+        return (error.strerror or "unreadable").lower()
+    return "it is source code" if entry.name.endswith(_SOURCE_CODE) else "file"
+
+
+def _with_few_skips(facts: list[Fact]) -> list[Fact]:
+    kept: list[Fact] = []
+    counts: dict[str, int] = {}
+    for fact in facts:
+        if isinstance(fact, Unchecked):
+            counts[fact.why] = counts.get(fact.why, 0) + 1
+            if counts[fact.why] > _MOST_SKIPS_LISTED:
+                continue
+        kept.append(fact)
+    over = {why: count - _MOST_SKIPS_LISTED for why, count in counts.items() if count > _MOST_SKIPS_LISTED}
+    return [*kept, *(Unchecked(f"{count} more", why) for why, count in over.items())]

@@ -1,0 +1,37 @@
+"""Reads many files on several cores."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+Entry = TypeVar("Entry")
+Result = TypeVar("Result")
+
+_FILES_PER_WORKER = 100
+_MOST_WORKERS = 4  # each has its own memory, and login nodes are shared
+
+
+def map_files(
+    read: Callable[[Entry], Result], entries: Sequence[Entry], progress: Callable[[int, int], None] | None
+) -> Iterator[Result]:
+    """In the order of `entries`."""
+    for done, result in enumerate(_results(read, entries), 1):
+        if progress:
+            progress(done, len(entries))
+        yield result
+
+
+def _results(read: Callable[[Entry], Result], entries: Sequence[Entry]) -> Iterator[Result]:
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    workers = min(len(entries) // _FILES_PER_WORKER, len(os.sched_getaffinity(0)), _MOST_WORKERS) if can_fork else 1
+    if workers < 2:
+        yield from map(read, entries)
+        return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    yield read(entries[0])  # compiles the scanners once, for the workers to inherit
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        yield from pool.map(read, entries[1:], chunksize=32)

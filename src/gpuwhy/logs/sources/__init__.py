@@ -1,0 +1,1 @@
+"""What each program prints, one module per source. Each lists its `SIGNATURES`."""
