@@ -70,7 +70,8 @@ def last_record():
 
 
 def explained(*paths):
-    answer = subprocess.run([*GPUWHY, "explain", "--format", "json", *paths], capture_output=True, text=True)
+    words = [*GPUWHY, "explain", "--format", "json", *paths]
+    answer = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert answer.returncode == 0, answer.stderr
     return json.loads(answer.stdout)
 
