@@ -43,6 +43,7 @@ def test_it_holds_all_that_a_maintainer_would_ask_for():
 
 def test_the_other_kinds_of_report():
     assert "not proof" in markdown.render(HEALTHY)
+    assert "### Environment\n\nNot among the inputs" in markdown.render(UNEXPLAINED)
     assert "! 9 | FrobnicateError" in markdown.render(UNEXPLAINED)
     assert "## A GPU job will work here" in markdown.render(CHECKED, headline="a GPU job will work here")
     assert "| none (control) | 5 |" in markdown.render(PROVEN)

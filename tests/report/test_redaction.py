@@ -89,6 +89,7 @@ def hidden(*lines):
             "|  0  N/A  N/A  4811  C  python              70MiB |",
         ),
         ("pid 7 (python secret_paper.py --lr 3) held it", "pid 7 (python) held it"),
+        ("pid 7 (vllm serve secret, user root) held it", "pid 7 (vllm, user root) held it"),
     ],
 )
 def test_what_is_private_is_hidden(line, expected):
@@ -113,7 +114,7 @@ def test_what_is_private_is_hidden(line, expected):
         "[trainer.py:1234] Indexing.cu:1289: block: [0,0,0] [rank0]:[E1225 ProcessGroupNCCL.cpp:1515]",
         "Node: 'sequential/conv2d_1/Conv2D' on the host side of node 3",
         "the root cause, which needs root",
-        "pid 7 (python3), not part of this job",
+        "pid 7 (python3), not part of this job, and pid 8 (rank 3)",
     ],
 )
 def test_look_alikes_are_kept(line):

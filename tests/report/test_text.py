@@ -77,6 +77,7 @@ def test_a_quotation_is_cut_around_the_figures_that_the_verdict_uses():
 
 def test_a_possible_cause_is_tested_before_it_is_mended():
     page = text.render(with_finding(confidence="possible"))
+    assert page.startswith("error[memory.taken]: perhaps ")
     assert page.index("next test:") < page.index("fix:")
 
 
@@ -146,5 +147,5 @@ def test_a_sweep_puts_the_commonest_cause_first_and_healthy_inputs_last():
     named = [("fine", HEALTHY), ("proven", PROVEN), ("odd", UNEXPLAINED), ("one", TAKEN), ("two", TAKEN)]
     page = text.render_each(named)
     assert page.startswith("sweep: 4 of 5 inputs failed")
-    headings = re.findall(r"^(?:error\[(.+?)\]|ok):.*\((\d) input", page, re.MULTILINE)
+    headings = re.findall(r"^(?:error\[(.+?)\]|ok):[^:]*?(\d) input", page, re.MULTILINE)
     assert headings == [("memory.taken", "2"), ("memory.preallocated", "1"), ("unexplained", "1"), ("", "1")]

@@ -51,7 +51,7 @@ def read_report(text: str, source: str) -> list[Fact]:
             section = line[4:] if line.startswith("### ") else ""
         elif verdict := re.fullmatch(_VERDICT, line):
             if section == ("Other possible causes" if verdict[1] else ""):
-                assessments.append(_assessment(verdict, quotation, first=not assessments))
+                assessments.append(_assessment(verdict, quotation, assessments[0] if assessments else None))
         elif not section and line.startswith(("**Failed:**", "**Not failed:**")):
             has_verdict, failed = True, quotation if line.startswith("**Failed") else None
         elif not section and assessments:
@@ -60,8 +60,10 @@ def read_report(text: str, source: str) -> list[Fact]:
             facts += _listed(section, entry[1], _unmarked(entry[2]), quotation)
     if not (assessments or has_verdict):
         return []
-    if failed and not assessments:
-        facts.append(Fault("unknown_gpu_error", failed))
+    # The verdict's own line is evidence only where the report quotes nothing.
+    assessments = [each._replace(evidence=each.evidence[1:] or each.evidence) for each in assessments]
+    if failed := assessments[0].evidence[0] if assessments else failed:
+        facts.append(Fault("child_failed", failed))  # it failed, even of a cause that this release does not know
     facts.append(Unchecked("the original logs", "this is a shared report, and its verdict is repeated as written"))
     if others:
         facts.append(Unchecked(f"the text around the report in {source}", "give it as a file of its own"))
@@ -72,7 +74,7 @@ def _first_report(text: str) -> tuple[list[_Line], bool]:
     """Its lines, and whether there is other text around it."""
     lines = text.split("\n")
     marker = MARKER.decode()
-    start = next((index for index, line in enumerate(lines) if line.strip("\ufeff> \t\r") == marker), None)
+    start = next((index for index, line in enumerate(lines) if line.lstrip("\ufeff> \t").rstrip() == marker), None)
     if start is None:
         return [], True
     quoting = lines[start].lstrip("\ufeff").partition(marker)[0]  # a reply quotes every line alike
@@ -95,16 +97,18 @@ def _until_end(lines: list[str], first_number: int) -> Iterator[_Line]:
             yield _Line(number, line[:_LONGEST_LINE], bool(fence))
 
 
-def _assessment(verdict: re.Match[str], line: Evidence, first: bool) -> Assessment:
+def _assessment(verdict: re.Match[str], line: Evidence, first: Assessment | None) -> Assessment:
     rival, cause, confidence, summary = verdict.groups()
     support = "hinted" if rival else _SUPPORT[confidence]
-    return Assessment(cause, support, _unmarked(summary), (line,), separate=not (first or rival))
+    if first:  # no surer than the first cause, or it would be ranked above it
+        support = max(support, first.support, key=list(_SUPPORT.values()).index)
+    return Assessment(cause, support, _unmarked(summary), (line,), where=Where(), separate=bool(first and not rival))
 
 
 def _with_detail(assessment: Assessment, line: str) -> Assessment:
     if action := re.match(r"- Action: (\w+)", line):
         return assessment._replace(action=_ACTIONS.get(action[1]))
-    if assessment.where is None and (place := re.fullmatch(f"- Where: {_PLACE}", line)):
+    if assessment.where == Where() and (place := re.fullmatch(f"- Where: {_PLACE}", line)):
         rank, host, gpu, kernel, file, number = place.groups()
         return assessment._replace(where=Where(host, _count(rank), _count(gpu), None, kernel, file, _count(number)))
     return assessment

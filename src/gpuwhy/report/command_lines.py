@@ -28,6 +28,11 @@ _LISTINGS = [
 ]
 
 
+def is_more_than_a_name(command: str) -> bool:
+    """False too for what gpuwhy itself says of a process in brackets, such as "rank 3"."""
+    return bool(re.search(r"[/\\ ]", command.strip())) and not re.match(r"(?:an?|the|this|not?|on|rank|user) ", command)
+
+
 def program(command: str) -> str:
     """`python` for `/home/alice/env/bin/python train.py --lr 3`."""
     first = command.strip().partition(" ")[0]
@@ -48,7 +53,7 @@ def shorten(line: str) -> str:
 
 def _shortened(match: re.Match[str]) -> str:
     command = match["command"]
-    if not re.search(r"[/\\]|\s-|\s\S{0,200}[.=]\w", command):  # a bare name, or words of gpuwhy's own
+    if not is_more_than_a_name(command):
         return match[0]
     before, after = (
         match.string[match.start() : match.start("command")],

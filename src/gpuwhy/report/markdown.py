@@ -74,6 +74,11 @@ def _report(page: Page, headline: str | None) -> Iterator[str]:
         yield from ("### Command", _fenced(background.command, "sh"))
     if background.environment:
         yield from ("### Environment", _table(Table("", ("what", "value"), background.environment)))
+    elif report.failed and not background.tables:
+        yield from (
+            "### Environment",
+            "Not among the inputs. `gpuwhy check --format markdown` on that machine gives it.",
+        )
     if holders := wording.memory_table(background):
         yield from (f"### {holders.title}", _table(holders))
     if background.ranks:
@@ -97,7 +102,7 @@ def _no_findings(page: Page, headline: str | None) -> Iterator[str]:
 
 def _account(page: Page, finding: Finding) -> Iterator[str]:
     position = page.report.findings.index(finding)
-    yield f"## {wording.sentence(wording.title(finding.cause))}"
+    yield f"## {wording.sentence(wording.claim(finding))}"
     yield _verdict_line(finding)
     facts = [f"Where: {place}"] if (place := wording.place(finding.where)) else []
     facts += [f"Action: {finding.action} ({wording.ACTION_MEANS[finding.action]})"] if finding.action != "fix" else []

@@ -49,7 +49,7 @@ class Redactor:
             series.name: command_lines.program(series.name)
             for report in reports
             for series in report.background.memory
-            if series.relation != "job" and series.pid is not None and re.search(r"[/\\]| -|\.\w", series.name)
+            if series.relation != "job" and series.pid is not None and command_lines.is_more_than_a_name(series.name)
         }
         self._remember("user", self._user)
         self._remember("host", platform.node())

@@ -75,13 +75,18 @@ def _excerpts(evidence: Sequence[Evidence], context: int) -> tuple[Excerpt, ...]
         if context and not item.source.endswith((".json", ".jsonl", ".ipynb")):
             for number, text in around(item, lines=context):
                 lines.setdefault(number, Line(number, text, False))
-        earlier = lines.get(item.line)
-        joined = f"{earlier.text} {CUT} {item.text}" if earlier and earlier.quoted else item.text
-        lines[item.line] = Line(item.line, joined, True)
+        lines[item.line] = Line(item.line, _with_quotation(lines.get(item.line), item.text), True)
     return tuple(
         Excerpt(source, (*(lines[number] for number in sorted(lines)), *measured.get(source, ())))
         for source, lines in numbered.items()
     )
+
+
+def _with_quotation(line: Line | None, quotation: str) -> str:
+    """The line as it was printed, which keeps a table aligned, unless the quotation says more."""
+    if line and " ".join(quotation.split()) in " ".join(line.text.split()):
+        return line.text
+    return f"{line.text} {CUT} {quotation}" if line and line.quoted else quotation
 
 
 def _bounded(report: Report, limits: Limits) -> Report:

@@ -27,6 +27,8 @@ def render(report: Report, *, width: int = WIDTH, colour: bool = False, headline
         _no_findings(screen, report, headline)
     for finding in leading[1:]:
         _account(screen, report, finding)
+    if leading[1:]:
+        _tables(screen, report)
     screen.gap()
     screen.rows("or else", [f"{rival.cause}: {wording.title(rival.cause)}" for rival in rivals], most=4)
     _asides(screen, report)
@@ -40,11 +42,11 @@ def render_each(named: Sequence[tuple[str, Report]], *, width: int = WIDTH, colo
     for group in groups:
         screen.gap()
         tag, style = ("ok", "blue") if group.key == "ok" else (f"error[{group.key}]", "red")
-        screen.heading(tag, style, f"{group.title} ({wording.counted(len(group.members), 'input')})")
+        screen.heading(tag, style, group.title)
         names = [clip_start(name, screen.room // 2) for name, _ in group.members]
         column = max(map(len, names[: _MOST_INPUTS + 1]))
         lines = [f"{name:{column}}  {wording.gist(r)}" for name, (_, r) in zip(names, group.members, strict=True)]
-        screen.rows("inputs", lines, most=_MOST_INPUTS)
+        screen.rows(wording.counted(len(lines), "input"), lines, most=_MOST_INPUTS)
         name, report = group.members[0]
         if report.findings:
             if len(group.members) > 1:
@@ -79,7 +81,7 @@ def wants_colour(stream: TextIO) -> bool:
 def _account(screen: Screen, report: Report, finding: Finding) -> None:
     first = finding is report.findings[0]
     screen.gap()
-    screen.heading(f"error[{finding.cause}]", "red", wording.title(finding.cause))
+    screen.heading(f"error[{finding.cause}]", "red", wording.claim(finding))
     screen.row(finding.confidence, finding.summary, style="yellow" if finding.confidence == "possible" else "bold")
     if place := wording.place(finding.where):
         screen.row("where", place, most=2)
@@ -135,5 +137,3 @@ def _asides(screen: Screen, report: Report) -> None:
     screen.rows("harmless", [item.summary for item in harmless], most=most, lines=lines)
     unchecked = [f"{wording.some(things, 3)}: {why}" for things, why in wording.by_reason(report.unchecked)]
     screen.rows("not checked", unchecked, most=most, lines=lines)
-    if len(wording.leading_and_rivals(report)[0]) > 1:
-        _tables(screen, report)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gpuwhy.causes.catalog import CAUSES
 from gpuwhy.findings import (
     Background,
     Evidence,
@@ -52,27 +53,24 @@ class Group(NamedTuple):
     members: tuple[tuple[str, Report], ...]
 
 
-def _catalog(cause: str):  # type: ignore[no-untyped-def]
-    try:
-        from gpuwhy.causes.catalog import CAUSES
-    except ImportError:
-        return None
-    return CAUSES.get(cause)
-
-
 def title(cause: str) -> str:
-    known = _catalog(cause)
+    known = CAUSES.get(cause)
     return known.title if known else cause
 
 
 def explanation(cause: str) -> str:
-    known = _catalog(cause)
+    known = CAUSES.get(cause)
     return " ".join(known.explanation.split()) if known else ""
+
+
+def claim(finding: Finding) -> str:
+    """A heading is often all that is read, so it must not sound surer than the finding."""
+    return f"{'perhaps ' if finding.confidence == 'possible' else ''}{title(finding.cause)}"
 
 
 def verdict(report: Report, headline: str | None = None) -> str:
     if report.findings:
-        return title(report.findings[0].cause)
+        return claim(report.findings[0])
     return headline or (UNEXPLAINED if report.failed else NO_FAILURE)
 
 
@@ -154,7 +152,9 @@ def counted(count: int, noun: str) -> str:
 def tables(report: Report) -> list[Table]:
     rows = tuple((row.change, str(row.runs), row.outcome, row.showed) for row in report.experiments or ())
     experiments = [Table("Experiments", ("change", "runs", "outcome", "what it showed"), rows)] if rows else []
-    return experiments + [table for table in report.background.tables if table.rows]
+    return experiments + [
+        table._replace(title=sentence(table.title)) for table in report.background.tables if table.rows
+    ]
 
 
 def process(series: MemorySeries) -> str:
@@ -203,7 +203,8 @@ def by_cause(named: Iterable[tuple[str, Report]]) -> list[Group]:
     for name, report in named:
         key = report.findings[0].cause if report.findings else "unexplained" if report.failed else "ok"
         members.setdefault(key, []).append((name, report))
-    groups = [Group(key, verdict(reports[0][1]), tuple(reports)) for key, reports in members.items()]
+    titles = {"unexplained": UNEXPLAINED, "ok": NO_FAILURE}
+    groups = [Group(key, titles.get(key) or title(key), tuple(reports)) for key, reports in members.items()]
     return sorted(groups, key=lambda group: (group.key == "ok", group.key == "unexplained", -len(group.members)))
 
 
