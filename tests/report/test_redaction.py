@@ -177,6 +177,18 @@ class TestPages:
         assert "secret_paper" not in page
         assert "python train.py --config" in page  # the job's own command is the point of the report
 
+    def test_a_leftover_run_of_the_same_script_does_not_shorten_the_jobs_own_commands(self, renderer):
+        leftover = MemorySeries(0, 9, 7, "python train.py", "outside", ((0, 5),))
+        page = renderer.render(TAKEN._replace(background=TAKEN.background._replace(memory=(leftover,))))
+        assert page.count("python train.py --config") == page.count("train.py --config") == 2
+
+    def test_a_variables_value_is_read_with_its_name(self, renderer):
+        cluster = '{"cluster": {"ps": ["okapi:2222"]}}'
+        variables = ("MASTER_ADDR", "tapir"), ("TF_CONFIG", cluster), ("MY_TOKEN", "hunter2"), ("NCCL_DEBUG", "INFO")
+        page = renderer.render(Report(False, background=Background(environment=variables)))
+        assert not re.search("tapir|okapi|hunter2|NCCL_DEBUG=", page)
+        assert "INFO" in page
+
     def test_a_table_is_read_with_its_labels(self, renderer):
         nodes = Table("Nodes", ("node", "differs"), (("tapir", "okapi answers, tapir does not"), ("okapi", "")))
         background = Background(environment=(("nvidia-curand-cu12", "10.3.5.147"),), tables=(nodes,))

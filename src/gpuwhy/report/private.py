@@ -69,10 +69,11 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("host", rf"\[{_HOST}\]?:(?:\d{{4,8}}[\]:]|\d{{2,5}}(?!\S)|\d{{2,5}}[ ,.])(?<!\.py:\d{{4}}\])"),
     ("host", rf"\d\d:\d\d:\d\d\S{{0,14}} {_HOST} (?:kernel|systemd|slurmd|kubelet)\b"),
     # host      : box, for host: box, MASTER_ADDR=box, --rdzv_endpoint box:29400, tcp://box:23456, (box, 29500)
-    ("host", rf"(?i)(?<![a-z])(?:host(?:_?name)?|node_?name|master_addr|rdzv_endpoint){_ASSIGNED}{_HOST}"),
+    ("host", rf"(?i)(?<![a-z])(?:host(?:_?name)?|node_?name|master_addr|rdzv_endpoint|comm_id){_ASSIGNED}{_HOST}"),
     ("host", rf"(?i)--(?:master[_-]addr|rdzv[_-]endpoint|host(?:name)?) {_HOST}"),
     ("host", rf"://(?:[^\s/@]{{1,500}}@)?{_HOST}"),
     ("host", rf"(?:connect to|validate|resolve|for) \({_HOST}, \d{{2,5}}\)"),
+    ("host", rf"""["']{_HOST}:\d{{4,5}}["']"""),  # in TF_CONFIG
     # Slurm
     ("host", rf"slurmstepd-{_HOST}:"),
     ("host", rf"srun: (?:error: )?{_HOST}: tasks? \d"),

@@ -12,6 +12,7 @@ from gpuwhy.findings import Report, Table
 from gpuwhy.report import command_lines, private
 from gpuwhy.report.private import Kind, Private
 
+COMMANDS = frozenset({"command", "working_command"})  # the fields of a report that hold one
 _PLACEHOLDER = re.compile(r"\b(?:user|host|address|email|token)-\d{1,6}\b")
 _WORD = re.compile(r"[^\W_]+")
 _LABELS: dict[str, Kind] = {
@@ -57,7 +58,8 @@ class Redactor:
             for kind, name in _named_in(report):
                 self._remember(kind, name)
 
-    def learn(self, text: str, context: str = "") -> None:
+    def learn(self, text: str, label: str = "", context: str = "") -> None:
+        text = _assignment(label) + text
         self._taken.update(_PLACEHOLDER.findall(text))  # a page that is shared again keeps its names
         for line in text.split("\n"):
             for kind, start, end in self._found(line, context):
@@ -67,9 +69,13 @@ class Redactor:
         """`label` names the field or column: one called "host" holds a host, whatever the text looks like."""
         if (kind := _LABELS.get(label.lstrip(":").lower())) and re.fullmatch(r"\w[\w.-]*", text):
             return self._replacement(kind, text)
-        for command, program in self._others.items():
-            text = text.replace(command, program)
-        return "\n".join(self._hide_line(line, context) for line in text.split("\n"))
+        if label not in COMMANDS:  # the job's own may read just like the leftover run beside it
+            for command, program in self._others.items():
+                text = text.replace(command, program)
+            text = command_lines.shorten(text)
+        name = _assignment(label)
+        hidden = "\n".join(self._hide_line(line, context) for line in (name + text).split("\n"))
+        return hidden.partition("=")[2] if name else hidden
 
     def _replacement(self, kind: Kind, name: str) -> str:
         return name if _is_anonymous(name) else self._placeholder(kind, name)
@@ -78,7 +84,6 @@ class Redactor:
         if self._home and self._home in line:
             home = rf"(?<![\w.-]){re.escape(self._home)}(?![\w-]|\.\w)"
             line = re.sub(home, lambda _: f"/home/{self._placeholder('user', self._user)}", line)
-        line = command_lines.shorten(line)
         pieces, done = [], 0
         found = [*self._found(line, context), *self._known(line)]
         for kind, start, end in sorted(found, key=lambda item: (item.start, -item.end)):
@@ -115,6 +120,11 @@ class Redactor:
             if (placeholder := f"{kind}-{self._counts[kind]}") not in self._taken:
                 self._placeholders[key] = placeholder
         return self._placeholders[key]
+
+
+def _assignment(label: str) -> str:
+    """A variable's value is known for a host or a secret by the name beside it."""
+    return f"{label[1:]}=" if re.fullmatch(r":[A-Z][A-Z0-9_]+", label) else ""
 
 
 def _is_anonymous(name: str) -> bool:

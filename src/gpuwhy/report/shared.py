@@ -7,10 +7,9 @@ from gpuwhy.findings import Evidence, Finding, Report, Table, Unchecked
 from gpuwhy.logs.excerpt import around
 from gpuwhy.report import wording
 from gpuwhy.report.plain import CUT, clip, cut_around, printable, printable_command
-from gpuwhy.report.redaction import Redactor
+from gpuwhy.report.redaction import COMMANDS, Redactor
 
 _IDS = frozenset({"cause", "confidence", "action", "id", "relation", "state"})  # fields that hold gpuwhy's own words
-_COMMANDS = frozenset({"command", "working_command"})
 _LONGEST = 8_000  # characters of one text that are looked at
 
 
@@ -47,7 +46,7 @@ def prepare(named: Sequence[tuple[str, Report]], limits: Limits, *, redact: bool
     if redact:
         redactor = Redactor([report for _, report in named])
         for page in pages:
-            _mapped(page, lambda text, _, context: redactor.learn(text, context))
+            _mapped(page, redactor.learn)
         for page in pages:
             _mapped(page.report.background.ranks, redactor.hide)  # numbers the hosts in the order of their ranks
         pages = [_mapped(page, redactor.hide) for page in pages]
@@ -148,11 +147,11 @@ def _mapped(value: Any, change: Callable[[str, str, str], Any], field: str = "")
 def _printable(text: str, field: str, _: str) -> str:
     if len(text) > _LONGEST:
         text = cut_around(text, _LONGEST) if field == "text" else clip(text, _LONGEST)
-    return printable_command(text) if field in _COMMANDS else printable(text)
+    return printable_command(text) if field in COMMANDS else printable(text)
 
 
 def _cut(text: str, field: str, characters: int) -> str:
-    if field in _COMMANDS:  # half a command is not safe to paste
+    if field in COMMANDS:  # half a command is not safe to paste
         too_long = len(text) > min(6 * characters, _LONGEST - 100)
         return "# This command is too long to show here; the terminal report has it." if too_long else text
     return cut_around(text, characters) if field == "text" else clip(text, characters)

@@ -159,7 +159,7 @@ def tables(report: Report) -> list[Table]:
 
 def process(series: MemorySeries) -> str:
     name = series.name if series.pid is None else f"{series.name}, pid {series.pid}"
-    return f"{name}, {series.owner}" if series.owner else name
+    return f"{name}, {series.owner}" if series.owner and series.relation != "job" else name
 
 
 def peak(series: MemorySeries) -> int:
