@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuwhy.causes.ranker import diagnose
 from gpuwhy.facts import Moment
-from gpuwhy.findings import Finding, Report
+from gpuwhy.findings import Finding, Report, Step
 from gpuwhy.host.live import live_facts
 from gpuwhy.logs.inputs import read_text
 from gpuwhy.report import html, text
@@ -67,9 +67,19 @@ def _is_about_a_gpu(report: Report) -> bool:
 
 
 def _in_cell(shell: Any, finding: Finding) -> Finding:
-    """`In[3]`, in place of the temporary file that the kernel compiled it as."""
+    """In a notebook's terms: `In[3]`, in place of the temporary file that the kernel compiled it as."""
     name = finding.where.file and shell.compile.format_code_name(finding.where.file)
-    return finding._replace(where=finding.where._replace(file=name[1])) if name else finding
+    return finding._replace(
+        where=finding.where._replace(file=name[1]) if name else finding.where,
+        fix=tuple(map(_as_magic, finding.fix)),
+        next_test=finding.next_test and _as_magic(finding.next_test),
+    )
+
+
+def _as_magic(step: Step) -> Step:
+    """No shell's `export` reaches the kernel."""
+    exported = re.fullmatch(r"export (\w+=[\w.,:/-]*)", step.command or "")
+    return Step(f"{step.text} (in the first cell, after a restart)", f"%env {exported[1]}") if exported else step
 
 
 def _show(shell: Any, report: Report) -> None:

@@ -69,6 +69,7 @@ def test_loaded_after_a_sticky_error_it_explains_it_and_asks_for_a_restart(cell)
     assert kinds(cell(ILLEGAL_ACCESS)) == ["error"]
     [(_, shown)] = cell(LOAD)
     assert "code.illegal_access" in shown["data"]["text/html"]
+    assert "%env CUDA_LAUNCH_BLOCKING=1" in shown["data"]["text/plain"]
     assert all("Restart the kernel. After this error" in page for page in shown["data"].values())
 
 

@@ -82,7 +82,9 @@ def _account(screen: Screen, report: Report, finding: Finding) -> None:
     first = finding is report.findings[0]
     screen.gap()
     screen.heading(f"error[{finding.cause}]", "red", wording.claim(finding))
-    screen.row(finding.confidence, finding.summary, style="yellow" if finding.confidence == "possible" else "bold")
+    repeats_title = finding.summary == wording.title(finding.cause)
+    summary = wording.CONFIDENCE_MEANS[finding.confidence] if repeats_title else finding.summary
+    screen.row(finding.confidence, summary, style="yellow" if finding.confidence == "possible" else "bold")
     if place := wording.place(finding.where):
         screen.row("where", place, most=2)
     if first:
