@@ -101,6 +101,13 @@ def test_an_unexplained_failure_quotes_its_error_and_gives_a_step():
     assert "gpuwhy run" in page
 
 
+def test_a_job_that_was_recorded_is_not_told_to_be_recorded(tmp_path):
+    (tmp_path / "record.json").write_text("{}")
+    page = text.render(Report(True, background=Background(error=Evidence(str(tmp_path / "output.log"), 1, "odd"))))
+    assert "gpuwhy check" in page
+    assert "gpuwhy run" not in page
+
+
 def test_a_headline_replaces_the_words_about_a_log():
     page = text.render(CHECKED, headline="a GPU job will work here")
     assert page.startswith("gpuwhy: a GPU job will work here")

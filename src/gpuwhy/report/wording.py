@@ -1,5 +1,6 @@
 """What every format says in the same words."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ UNEXPLAINED_STEP = Step(
     "Give gpuwhy the whole log, from the launch to the last line, with standard error. Or rerun the job under"
     " `gpuwhy run`, which records what the driver saw."
 )
+RECORDED_STEP = Step("Read the job's own last lines. If you suspect the GPU or the install, test them.", "gpuwhy check")
 CONFIDENCE_MEANS = {
     "certain": "the evidence shows it",
     "likely": "the evidence points to it",
@@ -94,7 +96,12 @@ def first_steps(report: Report, headline: str | None, most_fixes: int | None = N
     if report.findings:
         return works + steps(report.findings[0], most_fixes)
     unexplained_log = report.failed and not headline and report.experiments is None
-    return [("next", UNEXPLAINED_STEP)] if unexplained_log else works
+    recorded = report.background.failed_after_seconds is not None or _is_in_record(report.background.error)
+    return [("next", RECORDED_STEP if recorded else UNEXPLAINED_STEP)] if unexplained_log else works
+
+
+def _is_in_record(error: Evidence | None) -> bool:
+    return error is not None and os.path.isfile(os.path.join(os.path.dirname(error.source), "record.json"))
 
 
 def leading_and_rivals(report: Report) -> tuple[list[Finding], list[Finding]]:
