@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 
@@ -39,6 +40,14 @@ def test_gpu_code_is_what_nvcc_was_asked_for(tmp_path, targets):
     assert list(code.architectures) == targets
     release = subprocess.check_output(["nvcc", "--version"], text=True).partition("release ")[2].partition(".")[0]
     assert (code.ptx_cuda and code.ptx_cuda[0]) == (int(release) if "compute_90" in targets else None)
+
+
+def test_a_library_that_nvcc_only_linked_holds_no_gpu_code(tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    (tmp_path / "host.cpp").write_text("int one() { return 1; }")
+    subprocess.run(["nvcc", "-shared", "-Xcompiler", "-fPIC", "host.cpp", "-o", "host.so"], cwd=tmp_path, check=True)
+    assert gpu_code(read_elf(str(tmp_path / "host.so"))).architectures == ()
 
 
 def test_damaged_libraries_raise_nothing(tmp_path):

@@ -40,7 +40,7 @@ def test_a_healthy_environment_passes(python):
 
 
 def test_the_machine_alone_passes(tmp_path):
-    status, report = Site(tmp_path / "empty").check(PYTHONPATH="")
+    status, report = Site(tmp_path / "empty").check()
     assert status == 0 and not [entry for entry in report["unchecked"] if "real work" in entry["what"]]
 
 
@@ -79,6 +79,25 @@ def test_the_copy_with_one_card_at_both_ends(framework_python, gpu, framework):
         [nvml.__file__.rpartition("/gpuwhy/")[0], variables.get("PYTHONPATH", "")]
     )
     subprocess.run([python, "-c", script], env=variables, check=True)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "cause"),
+    [
+        ("torch.cuda._sleep(1 << 38); torch.cuda.synchronize()", "stack.driver_broken"),
+        ("torch.zeros(1, device='cuda')[torch.tensor([9], device='cuda')].item()", "code.index"),
+    ],
+    ids=["hang", "assertion"],
+)
+def test_a_probe_that_fails_on_the_card_is_diagnosed(python, tmp_path, sabotage, cause):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys\nif 'runner.py' in str(sys.argv):\n    import torch\n"
+        f"    def lstm(*_, **__): {sabotage}\n    torch.nn.LSTM = lstm\n"
+    )
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    status, report = run_check("--python", python, "--timeout", "15s", PYTHONPATH=path)
+    print(report)
+    assert (status, causes(report)[0]) == (1, cause)
 
 
 def test_a_full_card_is_named_and_a_probe_on_it_fails(python, gpu):

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     with Nvml() as nvml:  # it starts while the rest is imported
         from gpuwhy.causes.ranker import diagnose
-        from gpuwhy.causes.readiness.verdicts import is_undecided
+        from gpuwhy.causes.readiness.verdicts import REAL_WORK, is_undecided
         from gpuwhy.experiments.check.inspection import check
 
         facts = check(options.python, options.quick, options.timeout, nvml)
@@ -31,7 +31,7 @@ def main(options: argparse.Namespace) -> int:
         status, headline = FAILS, "a GPU job would fail here"
     elif is_undecided(facts):
         status, headline = UNDECIDED, "could not tell whether a GPU job will work here"
-    elif options.quick:
+    elif any(entry.what == REAL_WORK for entry in report.unchecked):
         status, headline = WORKS, "nothing was found that would stop a GPU job"
     else:
         status, headline = WORKS, "a GPU job will work here"

@@ -12,10 +12,12 @@ from gpuwhy.host.elf import Elf
 from gpuwhy.units import Version
 
 _CONTAINER = struct.Struct("<IHHQ")  # magic, version, size of this header, size of its entries
-_ENTRY = struct.Struct("<HxxIQ8xHHI8xQ")  # kind, header size, payload size, minor and major version, target, flags
+# kind, header size, payload size, minor and major version, target, flags, size once decompressed
+_ENTRY = struct.Struct("<HxxIQ8xHHI8xQ8xQ")
 _MAGIC = 0xBA55ED50
 _KINDS = {1: "compute", 2: "sm"}
 _ONE_GPU, _ONE_FAMILY = 0x100000, 0x200000
+_EMPTY_BYTES = 1800  # nvcc adds machine code of less, with no kernel in it, to whatever it links
 SAMPLE = 24  # source files: enough to see how a library was built
 
 
@@ -45,8 +47,8 @@ def _containers(library: Elf) -> Iterator[list[tuple[str, Version]]]:
         position = min(end, start + size)
         entries: list[tuple[str, Version]] = []
         while start + _ENTRY.size <= position:
-            kind, header_size, size, minor, major, target, flags = _ENTRY.unpack_from(data, start)
-            if kind in _KINDS:
+            kind, header_size, size, minor, major, target, flags, unpacked = _ENTRY.unpack_from(data, start)
+            if kind in _KINDS and (_KINDS[kind] == "compute" or (unpacked or size) > _EMPTY_BYTES):
                 suffix = "a" if flags & _ONE_GPU else "f" if flags & _ONE_FAMILY else ""
                 entries.append((f"{_KINDS[kind]}_{target}{suffix}", (major, minor)))
             start += max(header_size + size, _ENTRY.size)

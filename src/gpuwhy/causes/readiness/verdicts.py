@@ -6,6 +6,7 @@ from gpuwhy.facts import Assessment, Fact, Support
 from gpuwhy.findings import Action, Evidence, Step, Unchecked, Where
 
 VERDICT = "whether a GPU job will work here"
+REAL_WORK = "real work on the GPUs"
 
 
 def measured(source: str, text: str) -> Evidence:

@@ -12,7 +12,7 @@ from gpuwhy.causes.readiness.machine import Machine
 from gpuwhy.causes.readiness.observed import MAIN_LIBRARIES, ProbeResult, Software
 from gpuwhy.causes.readiness.overview import overview
 from gpuwhy.causes.readiness.software import judge_software
-from gpuwhy.causes.readiness.verdicts import VERDICT, measured, undecided
+from gpuwhy.causes.readiness.verdicts import REAL_WORK, VERDICT, measured, undecided
 from gpuwhy.causes.readiness.work import worked_on
 from gpuwhy.causes.variables import KNOWN_VARIABLES, misspelt
 from gpuwhy.errors import UserError
@@ -49,7 +49,7 @@ def check(
     of_driver = list(judge_driver(machine))
     results: list[ProbeResult] = []
     if quick:
-        facts.append(Unchecked("real work on the GPUs", "--quick skips it"))
+        facts.append(Unchecked(REAL_WORK, "--quick skips it"))
     else:
         from gpuwhy.experiments.check.real_work import probe, result_facts
 

@@ -12,7 +12,7 @@ from gpuwhy.causes.readiness.libraries import suspect_shadows
 from gpuwhy.causes.readiness.machine import GpuState, Machine
 from gpuwhy.causes.readiness.observed import FRAMEWORKS, OPERATIONS, ProbeResult, Software
 from gpuwhy.causes.readiness.software import explained, worth_probing
-from gpuwhy.causes.readiness.verdicts import undecided
+from gpuwhy.causes.readiness.verdicts import REAL_WORK, undecided
 from gpuwhy.causes.readiness.work import FAILURES, judge_silent_failure, quote, show_outcome, show_probe
 from gpuwhy.errors import UserError
 from gpuwhy.experiments.check.probing import Prober, Target
@@ -34,7 +34,7 @@ def probe(
     if environment and names and environment.version < (3, 7):
         return [], [undecided("the probes need Python 3.7 or later")]
     if not names and not (machine.files.libcuda or (machine.files.system == "windows" and machine.gpus)):
-        return [], [Unchecked("real work on the GPUs", "neither a CUDA build of a framework nor libcuda was found")]
+        return [], [Unchecked(REAL_WORK, "neither a CUDA build of a framework nor libcuda was found")]
     python = environment.command if environment and names else sys.executable
     prober = Prober(python, os.environ, limit_seconds, _width(machine))
     with contextlib.ExitStack() as reservations:
@@ -47,7 +47,7 @@ def probe(
                 targets.append(Target(gpu.job_index or 0, gpu.uuid or "", max(1, room)))
         results = [result for name in names or ["driver"] * bool(targets) for result in prober.run(name, targets)]
     if not machine.visible:
-        unchecked.append(Unchecked("real work on the GPUs", "no GPU can be seen"))
+        unchecked.append(Unchecked(REAL_WORK, "no GPU can be seen"))
     elif not targets:
         unchecked.append(undecided("no visible GPU was idle, so no real work was run"))
     for name in names if len(targets) > 1 else ():
