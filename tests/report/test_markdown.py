@@ -51,6 +51,12 @@ def test_the_other_kinds_of_report():
     assert "lost a peer: ranks 0-12, 14-30" in markdown.render(cluster_report())
 
 
+def test_a_long_environment_is_folded_and_whole():
+    rows = tuple((f"package{number}", "1.0") for number in range(60))
+    before, folded = markdown.render(Report(False, background=Background(environment=rows))).split("<details>")
+    assert (before.count("| 1.0 |"), folded.count("| 1.0 |")) == (4, 56)
+
+
 def test_evidence_is_shown_among_its_neighbours_and_each_line_once(tmp_path):
     log = tmp_path / "a.log"
     log.write_text("".join(f"line {number}\n" for number in range(1, 100)))

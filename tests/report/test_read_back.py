@@ -1,9 +1,12 @@
 """`gpuwhy explain` reads a Markdown report back to the same cause."""
 
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from support.fake_nvml import machine, nvml_library  # noqa: F401
 from support.reports import SAMPLES, TAKEN, everywhere
 
 import gpuwhy
@@ -133,3 +136,24 @@ def test_no_damage_makes_the_reader_raise_or_misquote():
         for fact in read_report(damaged, "a.md"):
             quoted: tuple[Evidence, ...] = getattr(fact, "evidence", ())
             assert all(item.text in lines[item.line - 1] for item in quoted)
+
+
+def shared_by(*words):
+    subprocess.run([sys.executable, "-m", "gpuwhy", *words, "-o", "report.md"], check=False)
+    return gpuwhy.explain("report.md")
+
+
+def test_the_report_of_a_record(machine):  # noqa: F811
+    machine.add_gpus(1)
+    machine.hold(0, 79 << 30)
+    job = "raise RuntimeError('CUDA error: out of memory')"
+    subprocess.run([sys.executable, "-m", "gpuwhy", "run", "--record", "record", "--", sys.executable, "-c", job])
+    again = shared_by("explain", "record")
+    assert again.findings[0].cause == "memory.taken"
+    assert verdicts(again) == verdicts(gpuwhy.explain("record"))
+
+
+def test_the_report_of_a_check(machine):  # noqa: F811
+    machine.add_gpus(1)
+    machine.hold(0, 79 << 30)
+    assert "memory.taken" in [finding.cause for finding in shared_by("check", "--quick").findings]

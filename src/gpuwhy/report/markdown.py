@@ -73,7 +73,7 @@ def _report(page: Page, headline: str | None) -> Iterator[str]:
     if background.command:
         yield from ("### Command", _fenced(background.command, "sh"))
     if background.environment:
-        yield from ("### Environment", _table(Table("", ("what", "value"), background.environment)))
+        yield from ("### Environment", _environment(background.environment))
     elif report.failed and not background.tables:
         yield from (
             "### Environment",
@@ -137,6 +137,13 @@ def _steps(steps: Sequence[tuple[str, Step]]) -> Iterator[str]:
     if steps:
         yield "### What to do"
         yield from (_step(label, step) for label, step in steps)
+
+
+def _environment(rows: wording.Rows) -> str:
+    shown, folded = wording.shown_and_folded(rows)
+    first, rest = (_table(Table("", ("what", "value"), part)) for part in (shown, folded))
+    summary = f"<summary>{len(folded)} more {wording.FOLDED}</summary>"
+    return f"{first}\n\n<details>{summary}\n\n{rest}\n\n</details>" if folded else first
 
 
 def _step(label: str, step: Step) -> str:

@@ -35,7 +35,7 @@ class Tick(NamedTuple):
 
 class Chart(NamedTuple):
     card: str
-    capacity: str | None
+    capacity: Tick | None
     bands: tuple[Band, ...]
     time_ticks: tuple[Tick, ...]
     size_ticks: tuple[Tick, ...]
@@ -78,8 +78,8 @@ def _chart(card: str, processes: Sequence[MemorySeries], failed_at: float | None
         peak = show_size(max(held[index] for _, held in samples))
         bands.append(Band(name, relation, shade, peak, _outline(edges), _label_place(edges)))
     failure = None if failed_at is None else Tick(round(100 * (failed_at - start) / span, 2), show_duration(failed_at))
-    shown_capacity = show_size(capacity) if capacity else None
-    return Chart(card, shown_capacity, tuple(bands), _time_ticks(start, span), _size_ticks(top), failure)
+    full = Tick(round(100 - 100 * capacity / top, 2), show_size(capacity)) if capacity else None
+    return Chart(card, full, tuple(bands), _time_ticks(start, span), _size_ticks(top), failure)
 
 
 def _groups(processes: Sequence[MemorySeries]) -> list[list[MemorySeries]]:

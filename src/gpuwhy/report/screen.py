@@ -51,16 +51,16 @@ class Screen:
         """Never wrapped or cut, and with no prompt before it: the whole line can be pasted."""
         self._lines.append(" " * (GUTTER + 4) + self._paint(printable_command(command), "cyan"))
 
-    def quotations(self, evidence: Sequence[Evidence], about: str, *, long_ones: int = 2) -> None:
-        """Each under the name of its source. The first `long_ones` may take two lines."""
+    def quotations(self, evidence: Sequence[Evidence], about: str) -> None:
+        """Each under the name of its source. The first may take three lines, the second two, the rest one."""
         by_source: dict[str, list[tuple[int, Evidence]]] = {}
         for position, item in enumerate(evidence):
             by_source.setdefault(item.source, []).append((position, item))
         for source, items in by_source.items():
             self._lines.append(self._margin("-->") + clip_start(printable(source), self.room))
             for position, item in sorted(items, key=lambda pair: pair[1].line or 0):
-                lines = self._quoted(printable(item.text).strip(), about, two_lines=position < long_ones)
-                numbers = ["" if item.line is None else str(item.line), ""]
+                lines = self._quoted(printable(item.text).strip(), about, most=max(3 - position, 1))
+                numbers = ["" if item.line is None else str(item.line), "", ""]
                 self._lines += [self._margin(f"{n} |") + line for n, line in zip(numbers, lines, strict=False)]
 
     def table(self, table: Table) -> None:
@@ -79,10 +79,9 @@ class Screen:
             self._lines.append(f"  and {len(table.rows) - _MOST_ROWS:,} more rows, which --format html shows")
         self.gap()
 
-    def _quoted(self, text: str, about: str, two_lines: bool) -> list[str]:
-        if two_lines and len(text) > self.room:
-            return _wrap(cut_around(text, 2 * self.room - 16, about), self.room, most=2)
-        return [cut_around(text, self.room, about)]
+    def _quoted(self, text: str, about: str, most: int) -> list[str]:
+        lost_to_wrapping = 12 * (most - 1)
+        return _wrap(cut_around(text, most * self.room - lost_to_wrapping, about), self.room, most)
 
     def _label(self, label: str, style: str) -> str:
         return self._paint(f"{label}:".rjust(GUTTER + 1), style) + " " if label else " " * (GUTTER + 2)

@@ -28,6 +28,7 @@ UNEXPLAINED_STEP = Step(
     " `gpuwhy run`, which records what the driver saw."
 )
 RECORDED_STEP = Step("Read the job's own last lines. If you suspect the GPU or the install, test them.", "gpuwhy check")
+FOLDED = "packages, libraries and settings"
 CONFIDENCE_MEANS = {
     "certain": "the evidence shows it",
     "likely": "the evidence points to it",
@@ -45,6 +46,8 @@ STATE_MEANS = {
     "victim": "lost a peer",
     "quiet": "no error shown",
 }
+
+Rows = tuple[tuple[str, str], ...]
 
 
 class Group(NamedTuple):
@@ -162,6 +165,13 @@ def tables(report: Report) -> list[Table]:
     return experiments + [
         table._replace(title=sentence(table.title)) for table in report.background.tables if table.rows
     ]
+
+
+def shown_and_folded(environment: Rows) -> tuple[Rows, Rows]:
+    """A record's environment is some sixty rows, the machine and the framework first."""
+    cards = sum(label.startswith("GPU") for label, _ in environment)
+    shown = len(environment) if len(environment) <= 12 + cards else 4 + cards
+    return environment[:shown], environment[shown:]
 
 
 def process(series: MemorySeries) -> str:
