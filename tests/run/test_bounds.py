@@ -87,7 +87,7 @@ def test_pruning_takes_the_oldest_but_neither_a_running_job_nor_what_record_wrot
         os.utime(folder / "record.json", (1e9 - age, 1e9 - age))
         return folder
 
-    link, running = entry(9, str(tmp_path)), entry(8, status=None, pid=os.getpid(), started=4e9)
+    link, running = entry(9, str(tmp_path)), entry(8, status=None, gpuwhy_pid=os.getpid(), started=4e9)
     old, kept, latest = entry(7), entry(2), entry(1)
     history.prune(str(latest), most_bytes=5 * MIB // 2)
     assert [each.exists() for each in (link, running, old, kept, latest)] == [False, True, False, True, True]

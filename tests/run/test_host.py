@@ -74,6 +74,7 @@ def test_only_the_job_s_own_xids_are_kept(machine, tmp_path):
         with open('/dev/kmsg', 'a') as log:
             print("4,1,1,-;NVRM: Xid (PCI:0000:10:00): 31, pid=1, name=neighbour, MMU Fault", file=log)
             print("4,2,2,-;NVRM: Xid (PCI:0000:11:00): 48, pid=1, name=neighbour, a double bit error", file=log)
+            print("4,2,2,-;NVRM: GPU Board Serial Number: 1", file=log)
             print("4,3,3,-;{BUS}", file=log)
         raise RuntimeError('CUDA error: unspecified launch failure')
     """

@@ -140,9 +140,7 @@ def test_a_reservation_ends_with_the_job_s_last_process(machine, worker, ending)
     with running(job(source), "--gpus", "1") as process:
         leader, last = (psutil.Process(int(pid)) for pid in process.stdout.readline().split())
         try:
-            (tether,) = [
-                each for each in psutil.Process(process.pid).children() if "linger" in " ".join(each.cmdline())
-            ]
+            (tether,) = [each for each in psutil.Process(process.pid).children() if "reservation" in each.cmdline()]
             if ending == "gpuwhy is killed first":
                 process.kill()
                 until(lambda: tether.name() != "sh")

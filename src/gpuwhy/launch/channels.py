@@ -45,7 +45,9 @@ class Channel:
             with contextlib.suppress(OSError):
                 fcntl.fcntl(self._source, fcntl.F_SETPIPE_SZ, _CHUNK)
         lifeline, self._lifeline = os.pipe()
-        self.standby = start_shell(_STANDBY, {0: self._source, 1: destination, 2: lifeline})
+        self.standby = 0
+        with contextlib.suppress(OSError):  # some images have no shell
+            self.standby = start_shell(_STANDBY, {0: self._source, 1: destination, 2: lifeline})
         os.close(lifeline)
         self._ended, self._end = os.pipe()
         self._thread = start_thread(self._pump)

@@ -101,6 +101,8 @@ class Ending(NamedTuple):
             return True
         if line.oom_kill or (line.xid is not None and xid_points_at(line.xid) != "hardware"):
             return False  # a neighbour's
+        if line.xid is None and "fallen off the bus" not in line.text:
+            return False
         record = self.recorder.record
         used = self.sampler.job_gpus or record.visible
         addresses = [card.pci_address for card in record.cards if used is None or card.gpu in used]

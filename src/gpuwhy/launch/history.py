@@ -19,7 +19,7 @@ from gpuwhy.units import KIB, MIB, show_duration
 MOST_BYTES = 500 * MIB
 _LEAST_CHARGE = 512 * KIB  # so at most 1,000 records are kept
 _PRUNE_SECONDS = 600
-_LISTED = 20
+_LISTED, _COMMAND_WIDTH = 20, 48
 
 
 def homes() -> Iterator[str]:
@@ -75,8 +75,13 @@ def recent_runs() -> Table:
             result += f" (signal {-record.status})" if record.status < 0 else f" (status {record.status})"
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(record.started or 0))
         took = "" if record.seconds is None else show_duration(record.seconds)
-        rows.append((started, record.host.name or "", result, took, shlex.join(record.command), folder))
+        rows.append((started, record.host.name or "", result, took, _brief(record.command), folder))
     return Table("Recent runs", ("started", "host", "result", "took", "command", "record"), tuple(rows))
+
+
+def _brief(words: Sequence[str]) -> str:
+    line = " ".join(shlex.join([*map(os.path.basename, words[:1]), *words[1:]]).split())
+    return line if len(line) <= _COMMAND_WIDTH else line[: _COMMAND_WIDTH - 3] + "..."
 
 
 def outcome(record: Record) -> str:
@@ -84,8 +89,15 @@ def outcome(record: Record) -> str:
         return "interrupted" if record.interrupted else "failed" if record.failed else "ok"
     if not _is_local(record):
         return "not ended"
-    born = processes.started_at(record.pid) if record.pid and processes.is_alive(record.pid) else None
-    return "running" if born is not None and born < (record.started or 0) + 5 else "cut off"
+    pid = record.gpuwhy_pid
+    born = processes.started_at(pid) if pid and processes.is_alive(pid) else None
+    return (
+        "running"
+        if born is not None and born < (record.started or 0) + 5
+        else "cut off"
+        if record.pid
+        else "not started"
+    )
 
 
 def prune(latest: str, most_bytes: int = MOST_BYTES) -> None:

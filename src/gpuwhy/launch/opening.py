@@ -25,7 +25,7 @@ def first_record(plan: Plan, given: Mapping[str, str], chosen: Mapping[str, str]
         command=tuple(plan.words),
         cwd=cwd,
         uid=os.getuid(),
-        pid=os.getpid(),
+        gpuwhy_pid=os.getpid(),
         started=time.time(),
         host=Host(
             host_name(given), wsl, container, memory.total_bytes, memory.cgroup_limit_bytes, memory.shm_total_bytes

@@ -19,7 +19,7 @@ class Observer(Protocol):
     interval_seconds: float
 
     def variables(self, folder: str, given: Mapping[str, str]) -> Mapping[str, str]:
-        """Extra variables for the job. One that the user has set is not overridden."""
+        """Variables to set for the job. It must leave the user's own settings in `given` alone."""
 
     def observe(self, job: RunningJob) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 from gpuwhy.findings import ReportWarning, Unchecked
@@ -86,13 +87,14 @@ class Sampler:
         self._ready.set()
         self._launched.wait()
         self._add(self.uses)
-        pause = _SHORTEST_SECONDS
+        pause, costs = _SHORTEST_SECONDS, deque([0.0], maxlen=3)
         while not self._ended.is_set():
             self._wake.wait(pause)
             self._wake.clear()
             spent = self._cpu_seconds()
             self._sample()
-            affordable = (self._cpu_seconds() - spent) / _SHARE_OF_A_CORE
+            costs.append(self._cpu_seconds() - spent)
+            affordable = min(costs) / _SHARE_OF_A_CORE  # meeting a new process costs more, but only once
             # Most jobs that fail for want of memory do so early.
             usual = min(_USUAL_SECONDS, max(_SHORTEST_SECONDS, (time.monotonic() - self._start) / 60))
             pause = min(_LONGEST_SECONDS, max(usual, affordable))

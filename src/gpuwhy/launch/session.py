@@ -40,6 +40,8 @@ def launch(plan: Plan, nvml: Nvml) -> int:
     with contextlib.ExitStack() as stack:
         stack.callback(nvml.close)
         reserved = None
+        if os.getpid() == 1:  # which ignores a signal that it has no handler for, even while it waits in the queue
+            signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
         if plan.wait_seconds and not shutil.which(plan.words[0]):  # better now than after hours in the queue
             there = os.sep in plan.words[0] and os.path.exists(plan.words[0])
             return cannot_run(plan.words[0], PermissionError(0, "Permission denied") if there else FileNotFoundError())
@@ -114,6 +116,7 @@ class _Session:
             return self._not_started(error)
         start = time.monotonic()
         sampler.launched()
+        recorder.update(pid=process.pid)
         with recorder.shielded("the job's processes"):
             self._watch(process)
         status = process.wait()
@@ -188,8 +191,7 @@ class _Session:
                 extra |= dump
         self._variables |= extra
         for observer in self._plan.observers:
-            for name, value in observer.variables(recorder.folder, self._variables).items():
-                self._variables.setdefault(name, value)
+            self._variables |= observer.variables(recorder.folder, self._variables)
 
     def _tie_reservation(self) -> None:
         if self._reserved and self._reserved.posting:

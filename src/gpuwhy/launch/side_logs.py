@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping
+from itertools import accumulate
 
 from gpuwhy.findings import ReportWarning, Unchecked
 from gpuwhy.launch.bounded import BoundedLog
@@ -32,7 +33,8 @@ _LOGS: dict[str, Mapping[str, str | None]] = {
     },
     "cuBLASLt's log": {"CUBLASLT_LOG_LEVEL": "1", "CUBLASLT_LOG_FILE": "{}/cublaslt.%i.log", "CUBLASLT_LOG_MASK": None},
 }
-_LARGEST_BYTES, _MOST_LOGS, _MOST_DUMPS = MIB, 64, 8
+_LARGEST_BYTES, _MOST_LOGS = MIB, 64
+_MOST_DUMPS, _MOST_DUMP_BYTES = 8, 256 * MIB  # a dump holds the kernels that were loaded, which can be 100 MB
 _EARLIER = ".earlier.log"
 
 
@@ -77,8 +79,10 @@ class SideLogs:
             if entry.name.endswith(".log") and entry.stat().st_blocks * 512 > _LARGEST_BYTES:
                 self._absorb(entry.path).save()
         dumps = [entry for entry in files if entry.name.startswith("core.")]
-        logs = [entry for entry in files if entry not in dumps and entry.stat().st_size and entry.name != "cuda.log"]
-        for entry in dumps[_MOST_DUMPS:] + logs[_MOST_LOGS // 2 : -_MOST_LOGS // 2]:
+        logs = [entry for entry in files if entry.name.startswith(("cudnn.", "cublaslt.")) and entry.stat().st_size]
+        totals = accumulate(entry.stat().st_size for entry in dumps[:_MOST_DUMPS])
+        kept = max(1, sum(total <= _MOST_DUMP_BYTES for total in totals))
+        for entry in dumps[kept:] + logs[_MOST_LOGS // 2 : -_MOST_LOGS // 2]:
             os.unlink(entry.path)
 
     def finish(self) -> None:

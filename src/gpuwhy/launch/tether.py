@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from gpuwhy.launch.shell import IGNORE_SIGNALS, start_shell
 
 # The shell shares the claim's lock. It keeps the last list of pids; if no empty one ends the input, it lingers.
-_SCRIPT = f'{IGNORE_SIGNALS}; cd /; pids=0; while read line; do pids=$line; done; [ -z "$pids" ] || exec "$@" $pids'
-_LINGER = "import sys; sys.path[0] = sys.argv[1]; from gpuwhy.launch.linger import linger; linger(*sys.argv[2:])"
+_SCRIPT = (
+    f"{IGNORE_SIGNALS}; pids=0; while read line; do pids=$line; done; "
+    '[ -z "$pids" ] || exec "$PYTHON" -I -S -c "$LINGER" "$PACKAGES" "$1" $pids'
+)
+_LINGER = "import sys; sys.path.append(sys.argv[1]); from gpuwhy.launch.linger import linger; linger(*sys.argv[2:])"
 
 
 class Tether:
@@ -17,8 +20,10 @@ class Tether:
         its_input, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
         packages = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-        words = ["sh", sys.executable, "-I", "-S", "-c", _LINGER, packages, token]
-        self.pid = start_shell(_SCRIPT, {0: its_input, 1: claim_file}, words)
+        # Our name stays off its command line, so that it outlives whatever kills gpuwhy by name.
+        variables = {"PYTHON": sys.executable, "LINGER": _LINGER, "PACKAGES": packages}
+        variables |= {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}  # for libpython
+        self.pid = start_shell(_SCRIPT, {0: its_input, 1: claim_file}, ["reservation", token], variables)
         os.close(its_input)
         self._told: Sequence[int] | None = None
 

@@ -11,15 +11,14 @@ import signal
 import time
 from collections.abc import Sequence
 
-from gpuwhy.launch.shell import CATCHABLE, start_shell
+from gpuwhy.launch.shell import TRAPPABLE, start_shell
 
 _GRACE_SECONDS = 0.1  # for a sender that goes from one process to the next
 _ANSWER_SECONDS = 3.0
 _FORGET_SECONDS = 1.0
-_NUMBERS = " ".join(map(str, sorted(CATCHABLE - {signal.SIGPIPE})))
 # A trap ends `read` as the end of the file does. Each line is answered with 0, after any traps that were due.
 _SCRIPT = (
-    f'for n in {_NUMBERS}; do trap "echo $n; more=1" $n; done; '
+    f'for n in {TRAPPABLE}; do trap "echo $n; more=1" $n; done; '
     'while more=; if read line; then echo 0; else [ "$more" ]; fi; do :; done'
 )
 
@@ -56,7 +55,7 @@ class Witness:
         with contextlib.suppress(OSError):
             (its_input, self._questions), (self._answers, its_output) = os.pipe(), os.pipe()
             try:
-                self.pid = start_shell(_SCRIPT, {0: its_input, 1: its_output}, self._words, own_session=False)
+                self.pid = start_shell(_SCRIPT, {0: its_input, 1: its_output}, self._words, listens=True)
             finally:
                 os.close(its_input)
                 os.close(its_output)

@@ -7,7 +7,7 @@ import stat
 import types
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from gpuwhy.errors import InputError
 from gpuwhy.findings import Unchecked
@@ -17,6 +17,8 @@ from gpuwhy.units import MIB, show_size
 MOST_BYTES = 16 * MIB
 _LARGEST_NUMBER = 1 << 62
 _LATEST_TIME = 1e11
+
+Shape = TypeVar("Shape")
 
 
 def load_record(folder: str | os.PathLike[str]) -> Record:
@@ -47,6 +49,15 @@ def load_timeline(folder: str | os.PathLike[str]) -> tuple[list[Sample], list[Un
     samples = parse_timeline(data)
     lost = len(data.splitlines()) - len(samples)
     return samples, [Unchecked(f"part of {path}", f"{lost} of its lines are cut off or damaged")] if lost else []
+
+
+def load_file(kind: type[Shape], path: str) -> Shape:
+    """Another structured file, as the NamedTuple `kind`. Raises InputError if it is not one."""
+    try:
+        found: Shape = _convert(kind, json.loads(_read(path)))
+    except (TypeError, ValueError, RecursionError):
+        raise InputError(f"{path} is cut off or damaged") from None
+    return found
 
 
 def parse_timeline(data: bytes) -> list[Sample]:

@@ -82,7 +82,8 @@ class Record(NamedTuple):
     command: tuple[str, ...] = ()
     cwd: str | None = None
     uid: int | None = None
-    pid: int | None = None
+    pid: int | None = None  # of the job's first process
+    gpuwhy_pid: int | None = None
     started: float | None = None  # seconds since the epoch
     seconds: float | None = None
     status: int | None = None  # negative for a signal; None while it runs, or if the record was cut off
