@@ -150,6 +150,24 @@ def test_a_mode_set_on_the_output_reaches_the_keyboard():
         terminal.expect("got b'q'")
 
 
+def test_a_pager_can_read_keys_from_standard_error():
+    source = """
+        import termios, tty
+        keys = os.open(os.ttyname(2), os.O_RDONLY)
+        modes = termios.tcgetattr(keys); tty.setcbreak(keys)
+        print('page'); print('got', os.read(keys, 1))
+        termios.tcsetattr(keys, termios.TCSANOW, modes)
+        print('prompt'); time.sleep(0.5); print('then', input())
+    """
+    with Terminal(command(job(source))) as terminal:
+        terminal.expect("page")
+        terminal.type("q")
+        terminal.expect("got b'q'")
+        terminal.expect("prompt")
+        terminal.type("a line\n")
+        terminal.expect("then a line")
+
+
 @pytest.mark.parametrize("on_terminal", [False, True])
 def test_the_job_outlives_a_killed_gpuwhy(tmp_path, on_terminal):
     words = job("print('parent', os.getppid(), 'is'); input(); print('x' * 500_000); print('finished', 'well')")

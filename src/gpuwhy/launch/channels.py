@@ -10,13 +10,12 @@ import threading
 from collections.abc import Callable
 
 from gpuwhy.launch.shell import IGNORE_SIGNALS, start_shell
+from gpuwhy.launch.terminal import PseudoTerminal
 from gpuwhy.launch.threads import start_thread
 from gpuwhy.units import KIB
 
 _CHUNK = 256 * KIB
 _LONGEST_HELD_LINE = 16 * KIB
-_MODES_MILLISECONDS = 200
-_TERMIOS_BYTES = bytes(64)
 # It holds the job's output open, and becomes `cat` unless it is dismissed: so the job can print without gpuwhy.
 _STANDBY = f"{IGNORE_SIGNALS}; read dismissed <&2 || exec cat 2>/dev/null"
 
@@ -31,15 +30,9 @@ class Channel:
         self.write_error: OSError | None = None
         self.ends_mid_line = False
         self._open = threading.Lock()
-        self._terminal = os.isatty(destination)
+        self._terminal = PseudoTerminal(destination) if os.isatty(destination) else None
         if self._terminal:
-            self._source, self.job_end = os.openpty()
-            modes = termios.tcgetattr(destination)
-            self._processing = modes[1] & termios.OPOST
-            modes[1] &= ~termios.OPOST  # the real terminal turns "\n" into "\r\n"; twice would be wrong
-            termios.tcsetattr(self.job_end, termios.TCSANOW, modes)
-            self._modes = fcntl.ioctl(self._source, termios.TCGETS, _TERMIOS_BYTES)
-            self.resize()
+            self._source, self.job_end = self._terminal.our_end, self._terminal.job_end
         else:
             self._source, self.job_end = os.pipe()
             with contextlib.suppress(OSError):
@@ -54,14 +47,8 @@ class Channel:
 
     def resize(self) -> bool:
         """True if the size had changed."""
-        if self._terminal:
-            with self._open, contextlib.suppress(OSError, ValueError):
-                size, old = (
-                    fcntl.ioctl(end, termios.TIOCGWINSZ, bytes(8)) for end in (self._destination, self._source)
-                )
-                fcntl.ioctl(self._source, termios.TIOCSWINSZ, size)
-                return size != old
-        return False
+        with self._open:
+            return self._terminal is not None and self._terminal.resize()
 
     def drain(self) -> None:
         """Passes on what the job wrote before it ended. Children that print later are left to the standby."""
@@ -79,7 +66,7 @@ class Channel:
             os.close(self._lifeline)
             with self._open:
                 os.close(self._source)
-                self._source = -1
+                self._terminal = None
             if self._held:
                 self._copy(self._held)
 
@@ -90,9 +77,11 @@ class Channel:
         poll.register(self._ended, select.POLLIN)
         allowance = 2 * _CHUNK  # after the job's end: more than can have been on its way
         while allowance > 0:
-            ready = dict(poll.poll(_MODES_MILLISECONDS if self._terminal else None))
+            ready = dict(poll.poll(self._terminal.patience_milliseconds if self._terminal else None))
             if self._terminal:
-                self._mirror_modes()
+                self._terminal.pass_modes()
+                if not ready:
+                    self._terminal.pass_keys()
             if self._source not in ready:
                 # The job may have written between the poll's look at one file and its look at the other.
                 if ready and self._source not in dict(poll.poll(0)):
@@ -136,17 +125,6 @@ class Channel:
             self._copy(data)
         except Exception:  # the record's loss, and no reason to stop the output
             self._copy = lambda _: None
-
-    def _mirror_modes(self) -> None:
-        """Full-screen programs set the keyboard's mode on their output, and it has to reach the real terminal."""
-        current = fcntl.ioctl(self._source, termios.TCGETS, _TERMIOS_BYTES)
-        if current != self._modes:
-            self._modes = current
-            with contextlib.suppress(OSError, termios.error):
-                modes = termios.tcgetattr(self._source)
-                modes[1] |= self._processing
-                if os.tcgetpgrp(self._destination) == os.getpgrp():
-                    termios.tcsetattr(self._destination, termios.TCSANOW, modes)
 
 
 def open_channels(copy: Callable[[bytes], None]) -> dict[int, Channel]:
