@@ -1,0 +1,31 @@
+"""Which experiment comes next: the one that best separates the suspected causes, for its cost."""
+
+from collections.abc import Collection
+from math import sqrt
+
+from gpuwhy.experiments.prove import looks, moves, reversals, switches
+from gpuwhy.experiments.prove.case import Case
+from gpuwhy.experiments.prove.experiment import Definition, Experiment
+from gpuwhy.findings import Unchecked
+
+DEFINITIONS: tuple[Definition, ...] = (
+    *reversals.DEFINITIONS, *moves.DEFINITIONS, *switches.DEFINITIONS, *looks.DEFINITIONS,
+)  # fmt: skip
+
+
+def plan(case: Case, tried: Collection[object] = ()) -> tuple[list[Experiment], list[Unchecked]]:
+    """The experiments worth making, the best first, and those that cannot be made here."""
+    defined = [each for definition in DEFINITIONS for each in definition(case)]
+    experiments = [each for each in defined if isinstance(each, Experiment) and each.change.key not in tried]
+    distinct: dict[object, Experiment] = {}
+    for experiment in sorted(experiments, key=lambda each: -_worth(case, each)):
+        if _worth(case, experiment) > 0:
+            distinct.setdefault(experiment.change.key, experiment)
+    return list(distinct.values()), [each for each in defined if isinstance(each, Unchecked)]
+
+
+def _worth(case: Case, experiment: Experiment) -> float:
+    """A change that would cure many causes at once tells little about which it is."""
+    weights = [case.weight(cause) for cause in experiment.causes] or [0.7]
+    breadth = sum(weight > 0 for weight in weights) if experiment.cures else 1
+    return experiment.promise * max(weights) / sqrt(max(breadth, 1) * experiment.slowdown)
