@@ -138,8 +138,8 @@ def test_no_damage_makes_the_reader_raise_or_misquote():
             assert all(item.text in lines[item.line - 1] for item in quoted)
 
 
-def shared_by(*words):
-    subprocess.run([sys.executable, "-m", "gpuwhy", *words, "-o", "report.md"], check=False)
+def shared_by(command, *words):
+    subprocess.run([sys.executable, "-m", "gpuwhy", command, "-o", "report.md", *words], check=False)
     return gpuwhy.explain("report.md")
 
 
@@ -157,3 +157,12 @@ def test_the_report_of_a_check(machine):  # noqa: F811
     machine.add_gpus(1)
     machine.hold(0, 79 << 30)
     assert "memory.taken" in [finding.cause for finding in shared_by("check", "--quick").findings]
+
+
+def test_the_report_of_a_proof():
+    Path("job.py").write_text(
+        "import os\nif os.environ.get('XLA_PYTHON_CLIENT_PREALLOCATE') != 'false':\n"
+        "    raise RuntimeError('Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR')\n"
+    )
+    again = shared_by("prove", "--yes", "--", sys.executable, "job.py")
+    assert verdicts(again) == (True, [("memory.preallocated", "certain")])

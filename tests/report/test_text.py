@@ -122,6 +122,11 @@ def test_experiments_are_a_table_followed_by_the_command_that_works():
     assert page.index("Experiments") < page.index("this works:") < page.index(PROVEN.working_command)
 
 
+def test_the_command_that_works_is_not_given_again_as_a_fix():
+    finding = PROVEN.findings[0]._replace(fix=(Step("keep this change", PROVEN.working_command),))
+    assert text.render(PROVEN._replace(findings=(finding,))).count(PROVEN.working_command) == 1
+
+
 def test_a_ragged_table_loses_no_cell():
     table = Table("odd", ("a",), (("1", "2", "3"), ()))
     assert re.search("1 +2 +3", text.render(Report(False, background=Background(tables=(table,)))))

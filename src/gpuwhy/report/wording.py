@@ -97,7 +97,8 @@ def first_steps(report: Report, headline: str | None, most_fixes: int | None = N
     works = [("this works", Step("the job passed when run like this", report.working_command))]
     works = works if report.working_command else []
     if report.findings:
-        return works + steps(report.findings[0], most_fixes)
+        own = steps(report.findings[0], most_fixes)
+        return works + [(label, step) for label, step in own if not (works and step.command == report.working_command)]
     unexplained_log = report.failed and not headline and report.experiments is None
     recorded = report.background.failed_after_seconds is not None or _is_in_record(report.background.error)
     return [("next", RECORDED_STEP if recorded else UNEXPLAINED_STEP)] if unexplained_log else works
