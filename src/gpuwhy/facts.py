@@ -85,6 +85,7 @@ class Progress(NamedTuple):
     source: Evidence
     lines: int = 1
     finished: bool = False  # it, or its scheduler, says that it ended well
+    measured: bool = False  # a loss was computed, where "Epoch 1/10" is printed before any work
 
 
 class Boundary(NamedTuple):
@@ -96,7 +97,7 @@ class Boundary(NamedTuple):
 
 class Device(NamedTuple):
     source: Evidence
-    index: int | None  # as nvidia-smi counts
+    index: int | None  # type: ignore[assignment]  # as nvidia-smi counts
     name: str | None = None
     uuid: str | None = None
     capability: Version | None = None
@@ -247,9 +248,60 @@ class Assessment(NamedTuple):
     action: Action | None = None
 
 
+class Stack(NamedTuple):
+    """Where a process of a silent job stood, in three samples running."""
+
+    source: Evidence
+    rank: int | None
+    host: str | None
+    frames: tuple[Frame, ...]  # outermost first; empty if they could not be read
+    helper: bool = False  # a child of that rank
+
+
+class Call(NamedTuple):
+    sequence: int
+    operation: str
+    elements: int | None
+    data_type: str | None
+    done: bool
+    frames: tuple[Frame, ...] = ()
+
+
+class Calls(NamedTuple):
+    """One rank's latest collectives in one process group, as its flight recorder kept them."""
+
+    source: Evidence
+    rank: int
+    group: str  # its backend and name: "nccl 0"
+    members: tuple[int, ...]  # empty if the dump does not list them
+    calls: tuple[Call, ...]
+    waiting: bool  # in any group, or for a message
+
+
+class Node(NamedTuple):
+    """What one task of `gpuwhy check --record` found on its machine."""
+
+    source: Evidence
+    host: str
+    rank: int | None
+    world_size: int | None
+    node_list: str | None  # of the whole check, as Slurm writes it
+    checked: bool  # False if it never finished
+    traits: tuple[tuple[str, str], ...] = ()  # what should be the same on every node
+    interface: str | None = None  # the one that NCCL would choose
+    no_interface: str | None = None  # why there is none
+    contacts: tuple[tuple[str, str | None, str | None], ...] | None = None  # host, address, and the error if any
+    problems: tuple[Assessment, ...] = ()
+    warnings: tuple[ReportWarning, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+
+
 # Warnings, unchecked things and background go into the report as they are.
 Fact = (
     Fault
+    | Stack
+    | Calls
+    | Node
     | Progress
     | Boundary
     | Device

@@ -14,6 +14,7 @@ Symptom = Literal[
     "bad_parameter",
     "not_supported",
     "invalid_value",
+    "bad_handle",
     "launch_failed",
     "illegal_instruction",
     "unknown_error",
@@ -60,6 +61,7 @@ Symptom = Literal[
     "device_busy",
     "mode_refused",
     "feature_missing",
+    "wrong_generation",  # it names a generation, in words that gpuwhy does not know
     "duplicate_gpu",
     "mixed_devices",
     # The job's code

@@ -13,16 +13,27 @@ _NAMES = {
     "onnxruntime": "ONNX Runtime", "sglang": "SGLang", "triton": "Triton",
 }  # fmt: skip
 _SEES_GPU = {
-    "torch": "import torch; print(torch.__version__, torch.version.cuda, torch.cuda.is_available(), torch.cuda.device_count())",
-    "tensorflow": "import tensorflow as tf; print(tf.test.is_built_with_cuda(), tf.config.list_physical_devices('GPU'))",
+    "torch": (
+        "import torch; print(torch.__version__, torch.version.cuda, torch.cuda.is_available(), "
+        "torch.cuda.device_count())"
+    ),
+    "tensorflow": (
+        "import tensorflow as tf; print(tf.test.is_built_with_cuda(), tf.config.list_physical_devices('GPU'))"
+    ),
     "paddle": "import paddle; paddle.utils.run_check()",
     "jax": "import jax; print(jax.devices())",
     "cupy": "import cupy; cupy.show_config()",
     "onnxruntime": "import onnxruntime; print(onnxruntime.get_available_providers())",
 }
 _SMALL_WORK = {
-    "torch": "import torch; x = torch.ones(2, 8, 32, 32).cuda(); print((x @ x).sum(), torch.nn.Conv2d(8, 8, 3).cuda()(x).sum())",
-    "tensorflow": "import tensorflow as tf; x = tf.ones((2, 32, 32, 8)); print(tf.keras.layers.Conv2D(8, 3)(x).device, (x[0, 0] @ tf.ones((8, 8))).device)",
+    "torch": (
+        "import torch; x = torch.ones(2, 8, 32, 32).cuda(); print((x @ x).sum(), torch.nn.Conv2d(8, 8, "
+        "3).cuda()(x).sum())"
+    ),
+    "tensorflow": (
+        "import tensorflow as tf; x = tf.ones((2, 32, 32, 8)); print(tf.keras.layers.Conv2D(8, 3)(x).device, (x[0, "
+        "0] @ tf.ones((8, 8))).device)"
+    ),
     "paddle": "import paddle; x = paddle.ones([256, 256]); print(paddle.matmul(x, x).sum())",
     "jax": "import jax.numpy as j; x = j.ones((256, 256)); print((x @ x).sum(), j.convolve(x[0], x[0]).sum())",
     "cupy": "import cupy; x = cupy.ones((256, 256)); print((x @ x).sum())",
@@ -118,7 +129,10 @@ def replay_convolution(incident: Incident) -> Step | None:
         f".to(memory_format=t.{layout})" if layout else ""
     )
     arguments = ", ".join(str(list(each)) for each in (call.stride, call.padding, call.dilation))
-    work = f"t.conv{len(call.input_shape) - 2}d(r({list(call.input_shape)}, g), r({list(call.weight_shape)}, g), None, {arguments}, {call.groups})"
+    work = (
+        f"t.conv{len(call.input_shape) - 2}d(r({list(call.input_shape)}, g), r({list(call.weight_shape)}, g), None, "
+        f"{arguments}, {call.groups})"
+    )
     code = f"import torch as t; r = {tensor}; [print(g, {work}.sum().item()) for g in range(t.cuda.device_count())]"
     return Step(
         "run the same convolution alone on each GPU. Failing on one points at that card or its other users; "

@@ -10,7 +10,7 @@ from gpuwhy.findings import Background
 from gpuwhy.symptoms import STICKY
 from gpuwhy.units import show_size, show_version
 
-_MOST_OF_A_KIND = 30
+_MOST_OF_A_KIND = 80
 
 
 def background_of(setting: Setting, notes: list[str]) -> Background:
@@ -54,6 +54,6 @@ def _environment(setting: Setting) -> Iterator[tuple[str, str]]:
         yield f"{build.framework} build", " ".join(filter(None, [build.version, built, *build.architectures]))  # type: ignore[list-item]
     libraries = {each.name: each.path or show_version(each.version or ()) for each in setting.all(Library)}
     packages = {package.name: package.version for package in setting.all(Package)}
-    variables = {fact.name: fact.value for fact in setting.launch if isinstance(fact, Variable)}
+    variables = {fact.name: fact.value[:300] for fact in setting.launch if isinstance(fact, Variable)}
     for rows in (packages, libraries, variables):
         yield from list(rows.items())[:_MOST_OF_A_KIND]

@@ -4,10 +4,14 @@ from gpuwhy.symptoms import Symptom
 
 _MEMORY = "memory.exhausted memory.taken memory.sibling memory.preallocated"
 _NO_ROOM = "memory.taken memory.sibling memory.preallocated memory.exhausted"
-_NO_GPU = "device.hidden stack.driver_broken stack.cpu_build stack.driver_old stack.lib_missing stack.lib_mismatch hardware.fault"
+_NO_GPU = (
+    "device.hidden stack.driver_broken stack.cpu_build stack.driver_old stack.lib_missing stack.lib_mismatch "
+    "hardware.fault"
+)
 _RARELY = "stack.known_bug stack.driver_old stack.lib_missing memory.preallocated memory.sibling hardware.fault"
 
-# A key is a symptom, or a symptom with the framework, library or phase that changes the order.
+# A key is a symptom, or a symptom with the framework, library or phase that changes the order. "late" is after the
+# job had been working.
 _TABLE: dict[str, str] = {
     "gpu_oom": "memory.taken memory.exhausted memory.sibling memory.preallocated",
     "gpu_oom/run": _MEMORY,
@@ -16,19 +20,43 @@ _TABLE: dict[str, str] = {
     "share_not_free": "memory.taken memory.budget memory.sibling",
     "cache_too_small": "memory.budget memory.taken",
     "handle_failed": f"memory.taken memory.exhausted stack.lib_mismatch code.index stack.arch {_RARELY}",
+    "handle_failed/cudnn": f"memory.taken memory.exhausted stack.arch stack.lib_mismatch code.index {_RARELY}",
     "handle_failed/cublas": f"memory.exhausted code.index memory.taken stack.lib_mismatch stack.arch {_RARELY}",
-    "handle_failed/tensorflow": f"memory.preallocated memory.taken stack.lib_mismatch memory.sibling stack.arch {_RARELY}",
+    "handle_failed/tensorflow": (
+        f"memory.preallocated memory.taken stack.lib_mismatch memory.sibling stack.arch {_RARELY}"
+    ),
     "handle_failed/jax": f"memory.preallocated stack.lib_mismatch memory.taken memory.sibling stack.arch {_RARELY}",
-    "library_failed": f"memory.exhausted stack.lib_mismatch stack.arch memory.taken code.illegal_access code.index {_RARELY}",
-    "library_failed/cudnn": f"memory.exhausted stack.arch memory.taken code.illegal_access stack.lib_mismatch code.index device.placement {_RARELY}",
-    "library_failed/cublas": f"stack.arch code.index stack.lib_mismatch memory.exhausted device.placement code.illegal_access memory.taken {_RARELY}",
+    "library_failed": (
+        f"memory.exhausted stack.lib_mismatch stack.arch memory.taken code.illegal_access code.index {_RARELY}"
+    ),
+    "library_failed/late": (
+        f"memory.exhausted code.illegal_access code.index hardware.fault memory.taken code.size_limit {_RARELY}"
+    ),
+    "library_failed/cudnn": (
+        "memory.exhausted stack.arch memory.taken code.illegal_access stack.lib_mismatch code.index "
+        f"device.placement {_RARELY}"
+    ),
+    "library_failed/cublas": (
+        "stack.arch code.index stack.lib_mismatch memory.exhausted device.placement code.illegal_access "
+        f"memory.taken {_RARELY}"
+    ),
     "library_failed/cufft": f"stack.known_bug memory.exhausted stack.lib_mismatch memory.taken stack.arch {_RARELY}",
-    "library_failed/tensorflow": f"memory.preallocated memory.taken stack.arch stack.lib_mismatch memory.exhausted {_RARELY}",
+    "library_failed/tensorflow": (
+        f"memory.preallocated memory.taken stack.arch stack.lib_mismatch memory.exhausted {_RARELY}"
+    ),
     "no_algorithm": f"memory.exhausted stack.lib_mismatch memory.taken memory.sibling stack.arch code.shape {_RARELY}",
     "bad_parameter": "code.shape stack.lib_mismatch code.size_limit device.placement stack.arch stack.known_bug",
-    "not_supported": "code.size_limit code.shape memory.exhausted device.unsupported stack.arch stack.lib_mismatch stack.known_bug",
-    "not_supported/cublas": "device.unsupported code.shape stack.lib_mismatch code.size_limit stack.arch stack.known_bug",
+    "not_supported": (
+        "code.size_limit code.shape memory.exhausted device.unsupported stack.arch stack.lib_mismatch stack.known_bug"
+    ),
+    "not_supported/cublas": (
+        "device.unsupported code.shape stack.lib_mismatch code.size_limit stack.arch stack.known_bug"
+    ),
     "invalid_value": "code.size_limit stack.arch code.shape stack.known_bug code.illegal_access host.limit",
+    "invalid_value/startup": "stack.arch stack.known_bug stack.lib_mismatch",
+    "bad_handle": "device.placement code.fork stack.arch stack.lib_mismatch",
+    "not_supported/cuda": "device.unsupported stack.driver_old stack.driver_broken device.exclusive",
+    "wrong_generation": "device.unsupported stack.arch",
     "launch_failed": "code.illegal_access hardware.fault hardware.watchdog code.index stack.known_bug stack.arch",
     "illegal_instruction": "code.illegal_access hardware.fault stack.arch stack.known_bug",
     "unknown_error": "stack.driver_broken hardware.fault code.illegal_access hardware.watchdog device.hidden",
@@ -78,7 +106,9 @@ _TABLE: dict[str, str] = {
     "device_assert": "code.index code.numeric code.shape",
     "index_error": "code.index not_gpu",
     "not_finite": "code.numeric",
-    "illegal_address": "code.illegal_access stack.known_bug code.size_limit device.placement hardware.fault code.index stack.arch",
+    "illegal_address": (
+        "code.illegal_access stack.known_bug code.size_limit device.placement hardware.fault code.index stack.arch"
+    ),
     "bad_access_seen": "code.illegal_access",
     "shape_mismatch": "code.shape",
     "launch_too_large": "code.size_limit code.shape stack.arch",
@@ -106,8 +136,11 @@ _TABLE: dict[str, str] = {
     "launch_timeout": "hardware.watchdog",
     "exception": "not_gpu",
     "float_trap": "stack.known_bug",
-    **dict.fromkeys(("crash/torch", "crash/tensorflow", "crash/jax", "crash/paddle"), "stack.lib_mismatch stack.extension stack.known_bug"),
-}  # fmt: skip
+    **dict.fromkeys(
+        ("crash/torch", "crash/tensorflow", "crash/jax", "crash/paddle"),
+        "stack.lib_mismatch stack.extension stack.known_bug",
+    ),
+}
 
 
 def candidates(symptom: Symptom, *qualifiers: str | None) -> list[str]:

@@ -1,10 +1,10 @@
 """Every cause, by its id."""
 
-from gpuwhy.causes import code, compiled, device, dist, hardware, host, memory, stack
+from gpuwhy.causes import build, code, compiled, crowding, device, dist, driver, hardware, host, libraries, memory
 from gpuwhy.causes.cause import Cause
 
 CAUSES: dict[str, Cause] = {
     cause.id: cause
-    for family in (memory, host, stack, compiled, device, code, dist, hardware)
+    for family in (crowding, memory, host, build, driver, libraries, compiled, device, code, dist, hardware)
     for cause in family.CAUSES
 }

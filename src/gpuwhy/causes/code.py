@@ -9,14 +9,25 @@ from gpuwhy.findings import Step
 
 _CHECKS_NUMBERS = r":(?:_?sample|multinomial|binary_cross_entropy)$"
 _ORDINARY = (
-    "AttributeError", "FileNotFoundError", "IndentationError", "KeyError", "ModuleNotFoundError", "NameError",
-    "SyntaxError", "TypeError", "UnboundLocalError", "ZeroDivisionError", "IndexError", "UnicodeDecodeError",
-)  # fmt: skip
+    "AttributeError",
+    "FileNotFoundError",
+    "IndentationError",
+    "KeyError",
+    "ModuleNotFoundError",
+    "NameError",
+    "SyntaxError",
+    "TypeError",
+    "UnboundLocalError",
+    "ZeroDivisionError",
+    "IndexError",
+    "UnicodeDecodeError",
+)
 
 
 def _synchronously(incident: Incident) -> Step:
     return Step(
-        "rerun with synchronous launches: the traceback then ends at the operation that really failed, and any assertion is printed above it",
+        "rerun with synchronous launches: the traceback then ends at the operation that really failed, and any "
+        "assertion is printed above it",
         advice.rerun(incident, CUDA_LAUNCH_BLOCKING="1"),
     )
 
@@ -38,10 +49,19 @@ def _index(incident: Incident) -> Answer | None:
 def _mend_the_index(incident: Incident) -> Iterable[Step]:
     text = incident.fault.source.text
     if "n_classes" in text or "label" in text:
-        yield Step("print labels.min() and labels.max(): they must lie from 0 to the number of classes less one, or equal ignore_index")
+        yield Step(
+            "print labels.min() and labels.max(): they must lie from 0 to the number of classes less one, or "
+            "equal ignore_index"
+        )
     else:
-        yield Step("compare the largest id with the table's size: resize the embeddings after adding tokens, and truncate inputs to the model's longest position")
-    yield Step("the traceback may name a later, innocent line; this shows the real one", advice.rerun(incident, CUDA_LAUNCH_BLOCKING="1"))
+        yield Step(
+            "compare the largest id with the table's size: resize the embeddings after adding tokens, and "
+            "truncate inputs to the model's longest position"
+        )
+    yield Step(
+        "the traceback may name a later, innocent line; this shows the real one",
+        advice.rerun(incident, CUDA_LAUNCH_BLOCKING="1"),
+    )
 
 
 def _numeric(incident: Incident) -> Answer | None:
@@ -59,18 +79,32 @@ def _illegal_access(incident: Incident) -> Answer | None:
 
 def _sanitize(incident: Incident) -> Step:
     tool = ("compute-sanitizer", "--tool", "memcheck")
-    uncached = ("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1") if advice.base_framework(incident) == "torch" and not advice.on_windows(incident) else ()
+    uncached = (
+        ("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1")
+        if advice.base_framework(incident) == "torch" and not advice.on_windows(incident)
+        else ()
+    )
     command = advice.wrapped(incident, *uncached, *tool)
     if command is None:
         return _synchronously(incident)
-    return Step("run it under the CUDA toolkit's sanitizer, which names the kernel and the address; if it finds nothing, suspect the card", command)
+    return Step(
+        "run it under the CUDA toolkit's sanitizer, which names the kernel and the address; if it finds nothing, "
+        "suspect the card",
+        command,
+    )
 
 
 def _mend_the_kernel(incident: Incident) -> Iterable[Step]:
     kernel = incident.fault.kernel
-    yield Step(f"check the bounds, strides and index types of {f'kernel {kernel}' if kernel else 'each custom kernel'}, and that all its inputs are on its own GPU")
+    yield Step(
+        f"check the bounds, strides and index types of {f'kernel {kernel}' if kernel else 'each custom kernel'}, "
+        "and that all its inputs are on its own GPU"
+    )
     if not kernel:
-        yield Step("the line that reported it may be innocent; a core dump names the kernel", advice.wrapped(incident, "gpuwhy", "run", "--dump", "--") if not advice.on_windows(incident) else None)
+        yield Step(
+            "the line that reported it may be innocent; a core dump names the kernel",
+            advice.wrapped(incident, "gpuwhy", "run", "--dump", "--") if not advice.on_windows(incident) else None,
+        )
 
 
 def _shape(incident: Incident) -> Answer | None:
@@ -80,16 +114,23 @@ def _shape(incident: Incident) -> Answer | None:
 
 
 def _size_limit(incident: Incident) -> Answer | None:
-    if incident.symptom == "not_supported" and incident.called(r":(?:grid_sample|affine_grid|batch_norm)$", innermost=1):
+    if incident.symptom == "not_supported" and incident.called(
+        r":(?:grid_sample|affine_grid|batch_norm)$", innermost=1
+    ):
         return Answer("supported", "cuDNN takes a batch of at most 65,535 in this operation")
     return None
 
 
 def _stay_within(incident: Incident) -> Iterable[Step]:
     if "shared memory" in incident.fault.source.text:
-        yield Step("lower the kernel's block sizes or num_stages: this GPU has less shared memory than they were tuned for")
+        yield Step(
+            "lower the kernel's block sizes or num_stages: this GPU has less shared memory than they were tuned for"
+        )
     else:
-        yield Step("split the call into smaller batches (under 65,536 rows and 2^31 elements), and check that no dimension is empty")
+        yield Step(
+            "split the call into smaller batches (under 65,536 rows and 2^31 elements), and check that no "
+            "dimension is empty"
+        )
 
 
 def _fork(incident: Incident) -> Answer | None:
@@ -116,68 +157,120 @@ def _mend_the_line(incident: Incident) -> Iterable[Step]:
 
 CAUSES = (
     Cause(
-        "code.index", "a label, token id or index is out of range",
-        "A kernel checked an index and stopped. That error is sticky: every later GPU call fails too, often under cuBLAS's or cuDNN's name.",
-        _mend_the_index, _synchronously, shown_by=("index_assert",), supported_by=("index_error",), check=_index,
+        "code.index",
+        "a label, token id or index is out of range",
+        "A kernel checked an index and stopped. That error is sticky: every later GPU call fails too, often "
+        "under cuBLAS's or cuDNN's name.",
+        _mend_the_index,
+        _synchronously,
+        shown_by=("index_assert",),
+        supported_by=("index_error",),
+        check=_index,
     ),
     Cause(
-        "code.numeric", "a NaN or an overflow reached a kernel that checks for it",
-        "Sampling and probability losses refuse values that are not finite, or not between 0 and 1. The bad value arose earlier.",
-        always(Step("use bfloat16 or float32 in place of float16, lower the learning rate, prefer losses that take logits, and check the inputs with isfinite()")),
-        _synchronously, shown_by=("numeric_assert", "not_finite"), check=_numeric,
+        "code.numeric",
+        "a NaN or an overflow reached a kernel that checks for it",
+        "Sampling and probability losses refuse values that are not finite, or not between 0 and 1. The bad "
+        "value arose earlier.",
+        always(
+            Step(
+                "use bfloat16 or float32 in place of float16, lower the learning rate, prefer losses that take "
+                "logits, and check the inputs with isfinite()"
+            )
+        ),
+        _synchronously,
+        shown_by=("numeric_assert", "not_finite"),
+        check=_numeric,
     ),
     Cause(
-        "code.illegal_access", "a kernel read or wrote outside its memory",
+        "code.illegal_access",
+        "a kernel read or wrote outside its memory",
         "Kernels run asynchronously, so the error surfaces at some later call, which may be any library's.",
-        _mend_the_kernel, _sanitize, shown_by=("bad_access_seen",), supported_by=("illegal_address",), check=_illegal_access,
+        _mend_the_kernel,
+        _sanitize,
+        shown_by=("bad_access_seen",),
+        supported_by=("illegal_address",),
+        check=_illegal_access,
     ),
     Cause(
-        "code.shape", "an operation got shapes, types or a layout that it does not take",
+        "code.shape",
+        "an operation got shapes, types or a layout that it does not take",
         "The operands do not fit each other or the layer. GPU libraries often report this only as a bad parameter.",
-        always(Step("print the shape and dtype of each operand at the failing line, and compare them with what the layer was built for")),
+        always(
+            Step(
+                "print the shape and dtype of each operand at the failing line, and compare them with what the "
+                "layer was built for"
+            )
+        ),
         step("run one batch on the CPU, where a wrong shape gets a readable message"),
-        shown_by=("shape_mismatch",), check=_shape,
+        shown_by=("shape_mismatch",),
+        check=_shape,
     ),
     Cause(
-        "code.size_limit", "a tensor or a launch is past a fixed limit of its kernel",
-        "Kernels have limits that no amount of memory lifts: 32-bit indices, 65,535 blocks in a grid's dimension, shared memory.",
-        _stay_within, step("rerun with a batch of a few items: if that passes with most of the memory free, it is a limit"),
-        shown_by=("size_limit",), supported_by=("launch_too_large",), check=_size_limit,
+        "code.size_limit",
+        "a tensor or a launch is past a fixed limit of its kernel",
+        "Kernels have limits that no amount of memory lifts: 32-bit indices, 65,535 blocks in a grid's "
+        "dimension, shared memory.",
+        _stay_within,
+        step("rerun with a batch of a few items: if that passes with most of the memory free, it is a limit"),
+        shown_by=("size_limit",),
+        supported_by=("launch_too_large",),
+        check=_size_limit,
     ),
     Cause(
-        "code.fork", "CUDA was used in a process forked after CUDA had started",
-        "A forked child inherits CUDA's state and cannot use it. Data-loader workers and multiprocessing fork by default on Linux.",
+        "code.fork",
+        "CUDA was used in a process forked after CUDA had started",
+        "A forked child inherits CUDA's state and cannot use it. Data-loader workers and multiprocessing fork by "
+        "default on Linux.",
         lambda incident: [
             Step("start vLLM's workers with spawn", advice.rerun(incident, VLLM_WORKER_MULTIPROC_METHOD="spawn"))
             if incident.framework == "vllm" or incident.called("vllm")
-            else Step("keep the GPU out of workers (move batches to it in the main process), or start them with multiprocessing.set_start_method('spawn')")
+            else Step(
+                "keep the GPU out of workers (move batches to it in the main process), or start them with "
+                "multiprocessing.set_start_method('spawn')"
+            )
         ],
         step("rerun with no worker processes (num_workers=0): if it passes, this was it"),
-        shown_by=("forked",), check=_fork,
+        shown_by=("forked",),
+        check=_fork,
     ),
     Cause(
-        "code.capture", "a call that CUDA graph capture forbids was made during it",
-        "While a graph is captured, nothing may wait for the GPU: no .item(), no copy to the CPU, no shape that depends on data.",
+        "code.capture",
+        "a call that CUDA graph capture forbids was made during it",
+        "While a graph is captured, nothing may wait for the GPU: no .item(), no copy to the CPU, no shape that "
+        "depends on data.",
         lambda incident: [
             Step("run without CUDA graphs: add --enforce-eager", advice.with_flags(incident, "--enforce-eager"))
             if incident.framework == "vllm"
             else Step("move the synchronising call out of the captured region, and warm up before capturing")
         ],
-        step("rerun with graph capture off: if it passes, this was it"), shown_by=("capture",),
+        step("rerun with graph capture off: if it passes, this was it"),
+        shown_by=("capture",),
     ),
     Cause(
-        "code.ddp", "the model breaks a rule of data-parallel training",
-        "Every parameter must get exactly one gradient in each step. Unused parameters, and reentrant checkpointing, break that.",
+        "code.ddp",
+        "the model breaks a rule of data-parallel training",
+        "Every parameter must get exactly one gradient in each step. Unused parameters, and reentrant "
+        "checkpointing, break that.",
         lambda incident: [
-            Step("freeze or remove the parameters that the loss does not use, or pass find_unused_parameters=True; with checkpointing, pass use_reentrant=False"),
+            Step(
+                "freeze or remove the parameters that the loss does not use, or pass "
+                "find_unused_parameters=True; with checkpointing, pass use_reentrant=False"
+            ),
             Step("this names the parameters", advice.rerun(incident, TORCH_DISTRIBUTED_DEBUG="DETAIL")),
         ],
-        step("rerun on one GPU without DistributedDataParallel"), shown_by=("ddp_rule",),
+        step("rerun on one GPU without DistributedDataParallel"),
+        shown_by=("ddp_rule",),
     ),
     Cause(
-        "not_gpu", "an ordinary error, with nothing to do with the GPU",
+        "not_gpu",
+        "an ordinary error, with nothing to do with the GPU",
         "The program failed as it would on any machine. The GPU warnings around it played no part.",
-        _mend_the_line, step("read the traceback from its last line up; if in doubt, run the same step on the CPU, where it should fail the same way"),
+        _mend_the_line,
+        step(
+            "read the traceback from its last line up; if in doubt, run the same step on the CPU, where it "
+            "should fail the same way"
+        ),
         check=_not_gpu,
     ),
-)  # fmt: skip
+)

@@ -15,8 +15,17 @@ _FRESH_CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": "/tmp/inductor-fresh",
     "TORCH_EXTENSIONS_DIR": "/tmp/extensions-fresh",
 }
-_PROJECTS = {"flash_attn": "flash-attn", "xformers": "xformers", "deepspeed": "deepspeed", "vllm": "vllm", "bitsandbytes": "bitsandbytes"}  # fmt: skip
-_CACHE_CODE = r"triton[/\\]runtime[/\\]cache|triton[/\\]compiler[/\\]compiler|_inductor[/\\](?:codecache|remote_cache|runtime[/\\]autotune_cache)|file_baton"
+_PROJECTS = {
+    "flash_attn": "flash-attn",
+    "xformers": "xformers",
+    "deepspeed": "deepspeed",
+    "vllm": "vllm",
+    "bitsandbytes": "bitsandbytes",
+}
+_CACHE_CODE = (
+    r"triton[/\\]runtime[/\\]cache|triton[/\\]compiler[/\\]compiler|_inductor[/\\](?:codecache|remote_cache"
+    r"|runtime[/\\]autotune_cache)|file_baton"
+)
 _DAMAGED_FILE = r"JSONDecodeError|EOFError|UnpicklingError|FileNotFoundError|FileExistsError"
 
 
@@ -26,10 +35,16 @@ def _extension(incident: Incident) -> Answer | None:
         name = re.split(r"[/\\]", fault.subject)[-1]
         if name.startswith(("libtorch", "libc10")):
             return Answer("shown", f"an extension needs {name}, which the installed PyTorch does not have")
-        return Answer("shown", f"{name} was compiled against another version or ABI of the framework than the one installed")
+        return Answer(
+            "shown", f"{name} was compiled against another version or ABI of the framework than the one installed"
+        )
     needed = re.search(r"libcudart\.so\.(\d+)", fault.subject or "")
     if needed and build and build.cuda and int(needed[1]) != build.cuda[0]:
-        return answer("shown", f"an extension was built for CUDA {needed[1]}, and the framework for CUDA {show_version(build.cuda)}", build)
+        return answer(
+            "shown",
+            f"an extension was built for CUDA {needed[1]}, and the framework for CUDA {show_version(build.cuda)}",
+            build,
+        )
     return None
 
 
@@ -41,8 +56,10 @@ def _rebuild(incident: Incident) -> Iterable[Step]:
         return
     project = next((project for module, project in _PROJECTS.items() if module in text), None)
     yield Step(
-        f"rebuild {project or 'the extension'} against the installed framework (delete its build folder first), or install its wheel for exactly this version",
-        project and f"{pip} --force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary {project} {project}",
+        f"rebuild {project or 'the extension'} against the installed framework (delete its build folder first), "
+        "or install its wheel for exactly this version",
+        project
+        and f"{pip} --force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary {project} {project}",
     )
 
 
@@ -51,14 +68,23 @@ def _match_the_toolkit(incident: Incident) -> Iterable[Step]:
     if "Python.h" in texts:
         yield Step("install Python's headers (python3-dev, which needs root), or use a conda Python, which has them")
     elif re.search(r"GNU version|maximum required version|C\+*\s?compiler|cl\.exe|Visual|parameter packs", texts):
-        yield Step("install a C++ compiler that this CUDA supports (conda's gxx_linux-64 needs no root), and name it in CC and CXX")
+        yield Step(
+            "install a C++ compiler that this CUDA supports (conda's gxx_linux-64 needs no root), and name it in "
+            "CC and CXX"
+        )
     else:
         build = incident.build
         cuda = f"CUDA {show_version(build.cuda)}" if build and build.cuda else "the framework's own CUDA version"
-        yield Step(f"put a toolkit of {cuda}, new enough for this GPU, first on PATH and in CUDA_HOME; conda's cuda-toolkit needs no root", "nvcc --version")
+        yield Step(
+            f"put a toolkit of {cuda}, new enough for this GPU, first on PATH and in CUDA_HOME; conda's "
+            "cuda-toolkit needs no root",
+            "nvcc --version",
+        )
 
 
 def _cache(incident: Incident) -> Answer | None:
+    if incident.symptom == "cache_corrupt" and incident.clue("compile_failed", "compiler_too_old"):
+        return Answer("contradicted", "the file is missing because its build failed")
     if incident.called(_CACHE_CODE, innermost=6) and re.search(_DAMAGED_FILE, incident.fault.source.text):
         return Answer("supported", "a file in a compile cache was missing or half written")
     return None
@@ -72,33 +98,62 @@ def _known_bug(incident: Incident) -> Answer | None:
 
 def _change_version(incident: Incident) -> Iterable[Step]:
     bug = known_bug(incident)
-    yield Step(bug.cure if bug else f"try the latest release of {advice.framework_name(incident)}, or the last one that worked, and search its issues for this message")
+    yield Step(
+        bug.cure
+        if bug
+        else f"try the latest release of {advice.framework_name(incident)}, or the last one that worked, and search "
+        "its issues for this message"
+    )
 
 
 CAUSES = (
     Cause(
-        "stack.extension", "a compiled extension was built for another version of the framework",
-        "Extensions link against one release, C++ ABI and CUDA of their framework. Upgrading the framework, or a cached wheel, breaks them.",
-        _rebuild, lambda incident: Step("compare the framework's version and CUDA with those that the extension was built for", advice.sees_gpu(incident)),
-        shown_by=("extension_mismatch",), supported_by=("extension_missing",), check=_extension,
+        "stack.extension",
+        "a compiled extension was built for another version of the framework",
+        "Extensions link against one release, C++ ABI and CUDA of their framework. Upgrading the framework, or a "
+        "cached wheel, breaks them.",
+        _rebuild,
+        lambda incident: Step(
+            "compare the framework's version and CUDA with those that the extension was built for",
+            advice.sees_gpu(incident),
+        ),
+        shown_by=("extension_mismatch",),
+        supported_by=("extension_missing",),
+        check=_extension,
     ),
     Cause(
-        "stack.toolchain", "nvcc or the host compiler cannot build a kernel",
-        "An extension or a just-in-time kernel is compiled on this machine, and its toolkit or C++ compiler is absent, too old or too new.",
-        _match_the_toolkit, step("read the compiler's first error, above the traceback, and compare these versions with the framework's CUDA", "nvcc --version; gcc --version"),
-        shown_by=("compiler_too_old",), supported_by=("compile_failed",),
+        "stack.toolchain",
+        "nvcc or the host compiler cannot build a kernel",
+        "An extension or a just-in-time kernel is compiled on this machine, and its toolkit or C++ compiler is "
+        "absent, too old or too new.",
+        _match_the_toolkit,
+        step(
+            "read the compiler's first error, above the traceback, and compare these versions with the "
+            "framework's CUDA",
+            "nvcc --version; gcc --version",
+        ),
+        shown_by=("compiler_too_old",),
+        supported_by=("compile_failed",),
     ),
     Cause(
-        "stack.cache", "a compile cache is stale or corrupt",
-        "Triton, Inductor and torch extensions keep compiled kernels on disk. Ranks that share that folder race over it, and an upgrade leaves it stale.",
+        "stack.cache",
+        "a compile cache is stale or corrupt",
+        "Triton, Inductor and torch extensions keep compiled kernels on disk. Ranks that share that folder race "
+        "over it, and an upgrade leaves it stale.",
         lambda incident: [Step("use fresh caches on each machine's own disk", advice.rerun(incident, **_FRESH_CACHES))],
-        lambda incident: Step("rerun with empty caches: if it passes, this was it; if not, read the compiler's first error", advice.rerun(incident, **_FRESH_CACHES)),
-        supported_by=("cache_corrupt",), check=_cache,
+        lambda incident: Step(
+            "rerun with empty caches: if it passes, this was it; if not, read the compiler's first error",
+            advice.rerun(incident, **_FRESH_CACHES),
+        ),
+        supported_by=("cache_corrupt",),
+        check=_cache,
     ),
     Cause(
-        "stack.known_bug", "a defect in one version of a framework, library or driver",
+        "stack.known_bug",
+        "a defect in one version of a framework, library or driver",
         "The job is right, and this version is wrong. Another version, or another path through the code, avoids it.",
-        _change_version, step("run the same job in a fresh environment with another release of the framework"),
+        _change_version,
+        step("run the same job in a fresh environment with another release of the framework"),
         check=_known_bug,
     ),
-)  # fmt: skip
+)

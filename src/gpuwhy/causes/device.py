@@ -27,11 +27,15 @@ def _hiding_variable(incident: Incident) -> Variable | None:
 def _hidden(incident: Incident) -> Answer | None:
     if hiding := _hiding_variable(incident):
         return answer("shown", f"CUDA_VISIBLE_DEVICES={hiding.value[:40]!r} hides every GPU from the job", hiding)
-    if incident.clue("driver_mismatch", "driver_not_loaded", "fabric_not_ready", "driver_too_old", "gpu_lost", "cpu_build"):
+    if incident.clue("driver_mismatch", "driver_not_loaded", "fabric_not_ready", "driver_too_old", "gpu_lost"):
         return None
-    sees_none = incident.symptom in ("no_device", "driver_not_found")
+    sees_none = incident.clue("no_device", "driver_not_found")
     if sees_none and (incident.driver or _card_count(incident)):
-        return answer("supported", "the machine has a working driver and GPU, and the job was shown none", incident.card or incident.driver)
+        return answer(
+            "supported",
+            "the machine has a working driver and GPU, and the job was shown none",
+            incident.card or incident.driver,
+        )
     if sees_none and (incident.platform.container or incident.platform.scheduler):
         return Answer("supported", "the container or allocation seems to have been given no GPU")
     if incident.symptom == "no_device" and incident.fault.framework == "torch":
@@ -47,31 +51,51 @@ def _expose(incident: Incident) -> Iterable[Step]:
     elif "NVML: Unknown Error" in incident.fault.source.text:
         yield Step("recreate the container: it lost its GPUs when the host reloaded systemd")
     elif incident.platform.container or incident.symptom in ("driver_not_found", "not_exposed"):
-        yield Step("start the container with --gpus all (the host needs nvidia-container-toolkit; installing that needs root), or run on a machine with a GPU")
+        yield Step(
+            "start the container with --gpus all (the host needs nvidia-container-toolkit; installing that needs "
+            "root), or run on a machine with a GPU"
+        )
     else:
-        yield Step("look for CUDA_VISIBLE_DEVICES in the shell and the script: an empty or out-of-range value hides every GPU", advice.rerun(incident, CUDA_VISIBLE_DEVICES="0"))
-        yield Step("in a container add --gpus all; under Slurm, --gres=gpu:1; in a hosted notebook, choose a GPU runtime")
+        yield Step(
+            "look for CUDA_VISIBLE_DEVICES in the shell and the script: an empty or out-of-range value hides every GPU",
+            advice.rerun(incident, CUDA_VISIBLE_DEVICES="0"),
+        )
+        yield Step(
+            "in a container add --gpus all; under Slurm, --gres=gpu:1; in a hosted notebook, choose a GPU runtime"
+        )
 
 
 def _test_hidden(incident: Incident) -> Step:
     both = "nvidia-smi -L" if advice.on_windows(incident) else 'nvidia-smi -L; echo "[$CUDA_VISIBLE_DEVICES]"'
     framework = advice.sees_gpu(incident)
     return Step(
-        "run this where the job runs. GPUs listed, and none for the framework: they are hidden, or it is a CPU build. An error from nvidia-smi: the driver, or a container without GPUs",
+        "run this where the job runs. GPUs listed, and none for the framework: they are hidden, or it is a CPU "
+        "build. An error from nvidia-smi: the driver, or a container without GPUs",
         both if framework.startswith("nvidia") else f"{both}{' &' if advice.on_windows(incident) else ';'} {framework}",
     )
 
 
 def _ordinal(incident: Incident) -> Answer | None:
     visible, count = incident.variable("CUDA_VISIBLE_DEVICES"), _card_count(incident)
-    asked = next((seen.fault.subject for seen in incident.faults if seen.fault.symptom == "bad_ordinal" and seen.fault.subject), None)
+    asked = next(
+        (seen.fault.subject for seen in incident.faults if seen.fault.symptom == "bad_ordinal" and seen.fault.subject),
+        None,
+    )
     wanted = f"GPU {asked}" if asked else "a GPU index"
     if visible and visible.value[:1].isdigit():
         seen = len(visible_indices(visible.value, [""] * (count if count > 1 else 1024)))
         if seen:
-            return answer("shown", f"the job asks for {wanted} that it cannot see: CUDA_VISIBLE_DEVICES leaves it {seen}, numbered from 0", visible)
+            return answer(
+                "shown",
+                f"the job asks for {wanted} that it cannot see: CUDA_VISIBLE_DEVICES leaves it {seen}, numbered from 0",
+                visible,
+            )
     if count:
-        return answer("shown", f"the job asks for {wanted}, and the machine has only {count}, numbered from 0", incident.devices[0])
+        return answer(
+            "shown",
+            f"the job asks for {wanted}, and the machine has only {count}, numbered from 0",
+            incident.devices[0],
+        )
     return Answer("shown", f"the job asks for GPU {asked}, which it cannot see") if asked else None
 
 
@@ -89,7 +113,11 @@ def _exclusive(incident: Incident) -> Answer | None:
 def _unsupported(incident: Incident) -> Answer | None:
     newest = max(incident.capabilities, default=None)
     if incident.symptom == "feature_missing" and newest:
-        return answer("shown", f"this GPU, of compute capability {show_version(newest)}, lacks a feature that the job asks for", incident.capabilities[newest])
+        return answer(
+            "shown",
+            f"this GPU, of compute capability {show_version(newest)}, lacks a feature that the job asks for",
+            incident.capabilities[newest],
+        )
     if incident.symptom == "not_supported" and "16BF" in incident.fault.source.text and (newest or ()) < (8,):
         return Answer("supported", "the product is in bfloat16, which needs compute capability 8.0")
     return None
@@ -98,54 +126,100 @@ def _unsupported(incident: Incident) -> Answer | None:
 def _avoid_the_feature(incident: Incident) -> Iterable[Step]:
     text = incident.fault.source.text
     if re.search(r"(?i)flash", text):
-        yield Step('turn FlashAttention off (in transformers, attn_implementation="sdpa"), or use an Ampere or later GPU')
+        yield Step(
+            'turn FlashAttention off (in transformers, attn_implementation="sdpa"), or use an Ampere or later GPU'
+        )
     elif re.search(r"(?i)bf(?:loat)?16|16BF", text):
-        yield Step("use float16 or float32 in place of bfloat16", advice.with_flags(incident, "--dtype", "half") if incident.framework == "vllm" else None)
+        yield Step(
+            "use float16 or float32 in place of bfloat16",
+            advice.with_flags(incident, "--dtype", "half") if incident.framework == "vllm" else None,
+        )
     else:
         yield Step("turn off the feature that the message names, or run on a newer GPU; no reinstall helps")
 
 
 CAUSES = (
     Cause(
-        "device.hidden", "the process is shown no GPU",
-        "A working GPU can be hidden by CUDA_VISIBLE_DEVICES, a container started without GPUs, an allocation with none, or permissions.",
-        _expose, _test_hidden, shown_by=("not_exposed",), check=_hidden,
+        "device.hidden",
+        "the process is shown no GPU",
+        "A working GPU can be hidden by CUDA_VISIBLE_DEVICES, a container started without GPUs, an allocation "
+        "with none, or permissions.",
+        _expose,
+        _test_hidden,
+        shown_by=("not_exposed",),
+        check=_hidden,
     ),
     Cause(
-        "device.ordinal", "the job asks for a GPU index that it cannot see",
-        "Visible GPUs are numbered from 0, whatever their numbers in nvidia-smi. A hard-coded index, a global rank or more processes than GPUs runs past the end.",
-        always(Step("count from 0 within the visible GPUs, choose by local rank, and start no more processes on a machine than it has GPUs")),
+        "device.ordinal",
+        "the job asks for a GPU index that it cannot see",
+        "Visible GPUs are numbered from 0, whatever their numbers in nvidia-smi. A hard-coded index, a global "
+        "rank or more processes than GPUs runs past the end.",
+        always(
+            Step(
+                "count from 0 within the visible GPUs, choose by local rank, and start no more processes on a "
+                "machine than it has GPUs"
+            )
+        ),
         lambda incident: Step("count the GPUs that the job can see", advice.sees_gpu(incident)),
-        shown_by=("bad_ordinal",), check=_ordinal,
+        shown_by=("bad_ordinal",),
+        check=_ordinal,
     ),
     Cause(
-        "device.exclusive", "the GPU's compute mode refuses this process",
-        "In exclusive mode, or under MPS or MIG, a GPU admits only certain processes. A second one is told that it is busy.",
+        "device.exclusive",
+        "the GPU's compute mode refuses this process",
+        "In exclusive mode, or under MPS or MIG, a GPU admits only certain processes. A second one is told that "
+        "it is busy.",
         always(
             Step("give each process an idle GPU of its own, through CUDA_VISIBLE_DEVICES"),
             Step("or have the card set to be shared, which needs root", "sudo nvidia-smi -c DEFAULT"),
         ),
-        step("read each card's mode: Exclusive_Process confirms it; Default with full memory means that the card is taken", "nvidia-smi --query-gpu=index,compute_mode,memory.used --format=csv"),
-        shown_by=("mode_refused",), supported_by=("device_busy",), check=_exclusive,
+        step(
+            "read each card's mode: Exclusive_Process confirms it; Default with full memory means that the "
+            "card is taken",
+            "nvidia-smi --query-gpu=index,compute_mode,memory.used --format=csv",
+        ),
+        shown_by=("mode_refused",),
+        supported_by=("device_busy",),
+        check=_exclusive,
     ),
     Cause(
-        "device.unsupported", "this GPU lacks a feature that the job asks for",
+        "device.unsupported",
+        "this GPU lacks a feature that the job asks for",
         "bfloat16 and FlashAttention need compute capability 8.0, and FP8 needs 8.9. No reinstall adds them.",
-        _avoid_the_feature, step("read the GPU's compute capability", "nvidia-smi --query-gpu=name,compute_cap --format=csv"),
-        shown_by=("feature_missing",), check=_unsupported,
+        _avoid_the_feature,
+        step("read the GPU's compute capability", "nvidia-smi --query-gpu=name,compute_cap --format=csv"),
+        shown_by=("feature_missing",),
+        check=_unsupported,
     ),
     Cause(
-        "device.duplicate", "two ranks were given the same GPU",
+        "device.duplicate",
+        "two ranks were given the same GPU",
         "NCCL needs one GPU for each rank. Ranks that never choose a device all use GPU 0.",
-        always(Step("call torch.cuda.set_device(int(os.environ['LOCAL_RANK'])) before the first collective, and start no more ranks than there are visible GPUs")),
-        lambda incident: Step('rerun with NCCL\'s warnings on, and look for "Duplicate GPU detected"', advice.rerun(incident, NCCL_DEBUG="WARN")),
-        shown_by=("duplicate_gpu",), supported_by=("nccl_usage",),
+        always(
+            Step(
+                "call torch.cuda.set_device(int(os.environ['LOCAL_RANK'])) before the first collective, and "
+                "start no more ranks than there are visible GPUs"
+            )
+        ),
+        lambda incident: Step(
+            'rerun with NCCL\'s warnings on, and look for "Duplicate GPU detected"',
+            advice.rerun(incident, NCCL_DEBUG="WARN"),
+        ),
+        shown_by=("duplicate_gpu",),
+        supported_by=("nccl_usage",),
     ),
     Cause(
-        "device.placement", "tensors that must share a device are on different ones",
-        "An input, a buffer or a part of the model was left on the CPU or on another GPU. Code that assumes GPU 0 does this on any other card.",
-        always(Step("move each operand of the failing line to one device (x = x.to(weight.device)); create tensors with device=, and register constants as buffers")),
+        "device.placement",
+        "tensors that must share a device are on different ones",
+        "An input, a buffer or a part of the model was left on the CPU or on another GPU. Code that assumes GPU "
+        "0 does this on any other card.",
+        always(
+            Step(
+                "move each operand of the failing line to one device (x = x.to(weight.device)); create tensors "
+                "with device=, and register constants as buffers"
+            )
+        ),
         step("print the .device of each operand just before the failing line"),
         shown_by=("mixed_devices",),
     ),
-)  # fmt: skip
+)

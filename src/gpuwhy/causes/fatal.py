@@ -1,5 +1,6 @@
 """Picks the fault that ended the job, from among recovered errors, echoes and victims."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from gpuwhy.symptoms import STICKY, Symptom
 
 # Messages that say that something failed, and leave the why to the lines around them.
 VAGUE: frozenset[Symptom] = frozenset({
-    "handle_failed", "library_failed", "no_algorithm", "bad_parameter", "not_supported", "invalid_value",
+    "handle_failed", "library_failed", "no_algorithm", "bad_parameter", "not_supported", "invalid_value", "bad_handle",
     "unknown_error", "unknown_gpu_error", "invalid_image", "no_gpu_backend", "compile_failed", "extension_missing",
     "kernel_bug", "nccl_system", "nccl_cuda", "nccl_usage", "nccl_internal", "connect_failed", "child_failed",
     "crash", "peer_lost", "launch_failed",
@@ -97,7 +98,7 @@ def _vagueness(fault: Fault, tier: int) -> tuple[bool, ...]:
     """Among equals the first wins, but a launcher's summary names the global rank, and a cancel beats its effects."""
     return (
         tier == _WARNING_TIER and fault.symptom != "exception",
-        fault.symptom in ("no_gpu_backend", "no_device", "unknown_gpu_error"),
+        fault.symptom in ("no_gpu_backend", "no_device", "unknown_gpu_error", "cpu_build"),
         fault.library in ("launcher", "record") and fault.rank is None,
         fault.symptom == "child_failed" and fault.library is None,
     )
@@ -110,15 +111,18 @@ def _without_teardown(standing: list[Seen]) -> list[Seen]:
     kept = []
     for seen in standing:
         fault, name = seen.fault, seen.fault.source.source
-        from_outside = fault.library == "record" and bool(cancelled or timed_out)
-        if _TIERS.get(fault.symptom) == 1 and (name in timed_out or from_outside):
+        # A record's exit is the effect of a cancel, or of a timeout in that task's own files.
+        follows = (
+            bool(cancelled) or os.path.dirname(name) in timed_out if fault.library == "record" else name in timed_out
+        )
+        if _TIERS.get(fault.symptom) == 1 and follows:
             continue
         if name not in cancelled or fault.symptom in ("oom_kill", "time_limit", "cancelled"):
             kept.append(seen)
         if fault.symptom in ("time_limit", "cancelled", "interrupted") and fault.severity == "fatal":
             cancelled.add(name)
         elif fault.symptom in ("collective_timeout", "stalled", "sigterm"):
-            timed_out.add(name)
+            timed_out |= {name, os.path.dirname(name)}
     return kept
 
 

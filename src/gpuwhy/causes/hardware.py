@@ -19,7 +19,8 @@ def _read_xids(incident: Incident) -> Step:
     if advice.on_windows(incident):
         return Step("look for nvlddmkm errors in Event Viewer's System log, and try the job on another card")
     return Step(
-        "read the kernel log (it may need root): Xid 48, 74, 79, 94, 95 or 119 is the hardware; 13, 31 or 43 is the job's own kernel",
+        "read the kernel log (it may need root): Xid 48, 74, 79, 94, 95 or 119 is the hardware; 13, 31 or 43 is "
+        "the job's own kernel",
         "dmesg -T | grep -i xid",
     )
 
@@ -41,18 +42,32 @@ def _shorter_kernels(incident: Incident) -> Iterable[Step]:
 
 CAUSES = (
     Cause(
-        "hardware.fault", "the GPU, its memory, its link or its power failed",
+        "hardware.fault",
+        "the GPU, its memory, its link or its power failed",
         "The driver reported a fault of the card itself. No change to the job cures it.",
         always(
             Step("run on another GPU or machine (with Slurm, --exclude this one)"),
-            Step("send this report to the administrator: a reset needs root, and a fault that returns means a repair", "nvidia-smi -q -d ECC,ROW_REMAPPER,POWER,TEMPERATURE"),
+            Step(
+                "send this report to the administrator: a reset needs root, and a fault that returns means a repair",
+                "nvidia-smi -q -d ECC,ROW_REMAPPER,POWER,TEMPERATURE",
+            ),
         ),
-        _read_xids, shown_by=("hardware_error",), supported_by=("gpu_lost",), check=_fault, action="exclude_node",
+        _read_xids,
+        shown_by=("hardware_error",),
+        supported_by=("gpu_lost",),
+        check=_fault,
+        action="exclude_node",
     ),
     Cause(
-        "hardware.watchdog", "the display's watchdog ended a long kernel",
+        "hardware.watchdog",
+        "the display's watchdog ended a long kernel",
         "A GPU that drives a screen may not run one kernel for more than a few seconds.",
-        _shorter_kernels, lambda _: Step("rerun with a much smaller batch, or on a GPU with no display", "nvidia-smi --query-gpu=index,display_active --format=csv"),
-        shown_by=("launch_timeout",), check=_watchdog,
+        _shorter_kernels,
+        lambda _: Step(
+            "rerun with a much smaller batch, or on a GPU with no display",
+            "nvidia-smi --query-gpu=index,display_active --format=csv",
+        ),
+        shown_by=("launch_timeout",),
+        check=_watchdog,
     ),
-)  # fmt: skip
+)

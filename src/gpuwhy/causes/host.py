@@ -23,7 +23,9 @@ def _memory(incident: Incident) -> Answer | None:
 
 def _more_memory(incident: Incident) -> Iterable[Step]:
     if incident.platform.scheduler == "slurm":
-        yield Step("ask Slurm for more RAM with --mem; this shows what the job used", "sacct -o JobID,State,ReqMem,MaxRSS")
+        yield Step(
+            "ask Slurm for more RAM with --mem; this shows what the job used", "sacct -o JobID,State,ReqMem,MaxRSS"
+        )
     elif incident.platform.container:
         yield Step("raise the container's memory limit (docker run --memory, or resources.limits.memory)")
     yield Step("use less RAM: fewer data-loader workers, and no full copy of the data or the checkpoint in every rank")
@@ -54,13 +56,17 @@ def _survive(incident: Incident) -> Iterable[Step]:
 
 def _ask_scheduler(incident: Incident) -> Step:
     if incident.platform.scheduler == "slurm":
-        return Step("ask Slurm how the job ended, and who ended it", "sacct -o JobID,State%30,ExitCode,Elapsed,Timelimit,MaxRSS,NodeList")
+        return Step(
+            "ask Slurm how the job ended, and who ended it",
+            "sacct -o JobID,State%30,ExitCode,Elapsed,Timelimit,MaxRSS,NodeList",
+        )
     if incident.platform.scheduler == "kubernetes":
         return Step("read why the pod ended", "kubectl get events --sort-by=.lastTimestamp")
     if incident.platform.system == "windows":
         return Step("watch Task Manager's memory graph during a rerun")
     return Step(
-        "look in that machine's kernel log (it may need root): a killed process there means RAM; none, that something else ended it",
+        "look in that machine's kernel log (it may need root): a killed process there means RAM; none, that "
+        "something else ended it",
         "dmesg -T | grep -i -E 'out of memory|killed process'",
     )
 
@@ -69,8 +75,13 @@ def _more_shm(incident: Incident) -> Iterable[Step]:
     if incident.platform.scheduler == "kubernetes":
         yield Step("mount an emptyDir with medium: Memory at /dev/shm")
     else:
-        yield Step("start the container with --shm-size=8g or --ipc=host (Docker's default is 64 MB); on Kubernetes, mount a memory emptyDir there")
-    yield Step("if you cannot change that, use fewer data-loader workers (num_workers=0 needs none), or set NCCL_SHM_DISABLE=1")
+        yield Step(
+            "start the container with --shm-size=8g or --ipc=host (Docker's default is 64 MB); on Kubernetes, "
+            "mount a memory emptyDir there"
+        )
+    yield Step(
+        "if you cannot change that, use fewer data-loader workers (num_workers=0 needs none), or set NCCL_SHM_DISABLE=1"
+    )
 
 
 def _raise_limit(incident: Incident) -> Iterable[Step]:
@@ -79,45 +90,77 @@ def _raise_limit(incident: Incident) -> Iterable[Step]:
         yield Step("raise the limit on open files; past the hard limit needs root", 'ulimit -n "$(ulimit -Hn)"')
         yield Step("or, in PyTorch, call torch.multiprocessing.set_sharing_strategy('file_system')")
     elif incident.symptom == "pinned_memory":
-        yield Step("allow more locked memory (docker run --ulimit memlock=-1; past the hard limit needs root), or pin less", 'ulimit -l "$(ulimit -Hl)"')
+        yield Step(
+            "allow more locked memory (docker run --ulimit memlock=-1; past the hard limit needs root), or pin less",
+            'ulimit -l "$(ulimit -Hl)"',
+        )
     else:
-        yield Step("start fewer threads and workers, or raise the limit on processes (ulimit -u, docker --pids-limit)", "export OMP_NUM_THREADS=4 OPENBLAS_NUM_THREADS=4")
+        yield Step(
+            "start fewer threads and workers, or raise the limit on processes (ulimit -u, docker --pids-limit)",
+            "export OMP_NUM_THREADS=4 OPENBLAS_NUM_THREADS=4",
+        )
 
 
 CAUSES = (
     Cause(
-        "host.memory", "the machine or its allocation ran out of RAM",
-        "This is the host's memory, not the GPU's. The kernel kills the largest process with SIGKILL, which leaves no traceback.",
-        _more_memory, _ask_scheduler, shown_by=("oom_kill", "host_oom"), check=_memory,
+        "host.memory",
+        "the machine or its allocation ran out of RAM",
+        "This is the host's memory, not the GPU's. The kernel kills the largest process with SIGKILL, which "
+        "leaves no traceback.",
+        _more_memory,
+        _ask_scheduler,
+        shown_by=("oom_kill", "host_oom"),
+        check=_memory,
     ),
     Cause(
-        "host.shm", "/dev/shm is too small or full",
-        "Data-loader workers and NCCL pass data through shared memory. When it runs out, a process dies of a bus error.",
-        _more_shm, step("watch /dev/shm during a rerun: a size of 64M, or no space left, confirms it", "df -h /dev/shm"),
-        shown_by=("shm_full",), supported_by=("bus_error",),
+        "host.shm",
+        "/dev/shm is too small or full",
+        "Data-loader workers and NCCL pass data through shared memory. When it runs out, a process dies of a "
+        "bus error.",
+        _more_shm,
+        step("watch /dev/shm during a rerun: a size of 64M, or no space left, confirms it", "df -h /dev/shm"),
+        shown_by=("shm_full",),
+        supported_by=("bus_error",),
     ),
     Cause(
-        "host.disk", "a disk or quota is full, or storage failed",
+        "host.disk",
+        "a disk or quota is full, or storage failed",
         "A read or write failed, often of a checkpoint, a cache or a log.",
-        always(Step("free space there, or point the outputs and caches (HF_HOME, TMPDIR) at a larger disk", "df -h . ~ /tmp")),
+        always(
+            Step(
+                "free space there, or point the outputs and caches (HF_HOME, TMPDIR) at a larger disk", "df -h . ~ /tmp"
+            )
+        ),
         step("check the space and quota of the folder that it was using", "df -h . ~ /tmp; quota -s"),
-        shown_by=("disk_full",), supported_by=("storage_error",),
+        shown_by=("disk_full",),
+        supported_by=("storage_error",),
     ),
     Cause(
-        "host.time_limit", "the scheduler ended the job at its time limit",
+        "host.time_limit",
+        "the scheduler ended the job at its time limit",
         "The job was still running when its time was up. Errors printed after that are only its processes being ended.",
         always(Step("ask for more time (with Slurm, --time), or save checkpoints and resume from them")),
-        _ask_scheduler, shown_by=("time_limit",), action="retry",
+        _ask_scheduler,
+        shown_by=("time_limit",),
+        action="retry",
     ),
     Cause(
-        "host.killed", "something outside ended the job",
-        "Preemption, a cancel, a logout, a failed liveness probe or a lost machine ended it. Its own code did not fail.",
-        _survive, _ask_scheduler, check=_killed, action="retry",
+        "host.killed",
+        "something outside ended the job",
+        "Preemption, a cancel, a logout, a failed liveness probe or a lost machine ended it. Its own code did "
+        "not fail.",
+        _survive,
+        _ask_scheduler,
+        check=_killed,
+        action="retry",
     ),
     Cause(
-        "host.limit", "the job hit one of the host's limits",
+        "host.limit",
+        "the job hit one of the host's limits",
         "It ran out of open files, threads, or locked memory.",
-        _raise_limit, step("show the limits in the job's own environment", "ulimit -a"),
-        shown_by=("resource_limit",), supported_by=("pinned_memory",),
+        _raise_limit,
+        step("show the limits in the job's own environment", "ulimit -a"),
+        shown_by=("resource_limit",),
+        supported_by=("pinned_memory",),
     ),
-)  # fmt: skip
+)

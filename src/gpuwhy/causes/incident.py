@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -21,6 +22,7 @@ from gpuwhy.facts import (
     Library,
     Package,
     Platform,
+    Progress,
     Reservation,
     Task,
     Variable,
@@ -29,7 +31,15 @@ from gpuwhy.symptoms import Symptom
 from gpuwhy.units import Version
 
 Kind = TypeVar("Kind")
-_LIBRARY_CODE = r"-packages[/\\]|[/\\]lib[/\\](?:python[\d.]*|multiprocessing)[/\\]|[/\\]Lib[/\\]|^<(?!stdin|string|ipy)|\.pyx$|runpy|torchrun$"
+_LIBRARY_CODE = (
+    r"-packages[/\\]|[/\\]lib[/\\](?:python[\d.]*|multiprocessing)[/\\]|[/\\]Lib[/\\]|^<(?!stdin|string|ipy)|\.pyx$"
+    r"|runpy|torchrun$"
+)
+
+
+def user_frame(frames: Sequence[Frame]) -> Frame | None:
+    """The innermost frame of the user's own code."""
+    return next((frame for frame in reversed(frames) if not re.search(_LIBRARY_CODE, frame.file)), None)
 
 
 class Setting:
@@ -149,6 +159,13 @@ class Incident(Setting):
         found = [seen.fault for seen in self.faults if seen.fault.symptom in symptoms and not seen.survived]
         return min(found, key=lambda fault: (fault.severity == "note", not fault.allocation), default=None)
 
+    @cached_property
+    def had_worked(self) -> bool:
+        """The job did real work on this install before it failed."""
+        source = self.reported.source
+        before = (each for each in self.all(Progress) if each.source.source == source.source)
+        return any(each.measured and (each.source.line or 0) < (source.line or 0) for each in before)
+
     def called(self, pattern: str, innermost: int = 0) -> bool:
         """Whether a frame's file or function matches; among the innermost few only, if that is given."""
         frames = self.fault.frames[-innermost:]
@@ -156,7 +173,7 @@ class Incident(Setting):
 
     @cached_property
     def user_frame(self) -> Frame | None:
-        return next((frame for frame in reversed(self.fault.frames) if not re.search(_LIBRARY_CODE, frame.file)), None)
+        return user_frame(self.fault.frames)
 
     @cached_property
     def gpu(self) -> int | None:
@@ -168,8 +185,10 @@ class Incident(Setting):
 
     @cached_property
     def card_index(self) -> int | None:
-        """The failing GPU as nvidia-smi counts. A job that names none uses its first."""
-        position = self.gpu or 0
+        """The failing GPU as nvidia-smi counts. A job that names none uses its first, or one for each rank."""
+        cards = len({device.index for device in self.devices if device.total_bytes}) or 1
+        rank = self.fault.local_rank if self.fault.rank is None else self.fault.rank
+        position = (rank or 0) % cards if self.gpu is None else self.gpu
         if self.task and self.task.gpus is not None:
             return self.task.gpus[position] if position < len(self.task.gpus) else None
         visible = self.variable("CUDA_VISIBLE_DEVICES")

@@ -31,30 +31,53 @@ class KnownBug(NamedTuple):
 
 KNOWN_BUGS = (
     KnownBug(
-        "library_failed", "cuFFT of CUDA 11.6 and 11.7 fails on Ada cards", "install a build for CUDA 11.8 or later",
-        "pytorch/pytorch#88038", "CUFFT_INTERNAL_ERROR", cuda=((11, 6), (11, 7)), capability=(8, 9),
+        "library_failed",
+        "cuFFT of CUDA 11.6 and 11.7 fails on Ada cards",
+        "install a build for CUDA 11.8 or later",
+        "pytorch/pytorch#88038",
+        "CUFFT_INTERNAL_ERROR",
+        cuda=((11, 6), (11, 7)),
+        capability=(8, 9),
     ),
     KnownBug(
-        "float_trap", "cuBLAS 12.1 divides by zero in half-precision products on the H20", "install nvidia-cublas-cu12 12.4.5.8 or later",
-        "pytorch/pytorch#152017", capability=(9, 0),
+        "float_trap",
+        "cuBLAS 12.1 divides by zero in half-precision products on the H20",
+        "install nvidia-cublas-cu12 12.4.5.8 or later",
+        "pytorch/pytorch#152017",
+        capability=(9, 0),
     ),
     KnownBug(
-        "library_failed", "cuBLAS of CUDA 10.0 fails on some large half-precision products", "install a build for CUDA 10.1 Update 2 or later",
-        "pytorch/pytorch#24018", "CUBLAS_STATUS_EXECUTION_FAILED", torch=(1, 2), cuda=((10, 0),),
+        "library_failed",
+        "cuBLAS of CUDA 10.0 fails on some large half-precision products",
+        "install a build for CUDA 10.1 Update 2 or later",
+        "pytorch/pytorch#24018",
+        "CUBLAS_STATUS_EXECUTION_FAILED",
+        torch=(1, 2),
+        cuda=((10, 0),),
     ),
     KnownBug(
-        "handle_failed", "the wheels of PyTorch 1.8.0 cannot start cuDNN on several cards", "install PyTorch 1.8.1 or later",
-        "pytorch/pytorch#53336", "CUDNN_STATUS_NOT_INITIALIZED", torch=(1, 8, 0),
+        "handle_failed",
+        "the wheels of PyTorch 1.8.0 cannot start cuDNN on several cards",
+        "install PyTorch 1.8.1 or later",
+        "pytorch/pytorch#53336",
+        "CUDNN_STATUS_NOT_INITIALIZED",
+        torch=(1, 8, 0),
     ),
     KnownBug(
-        "no_algorithm", "PyTorch 2.5.0 tries cuDNN's attention first, where it has no plan", "install PyTorch 2.5.1 or later, or call torch.backends.cuda.enable_cudnn_sdp(False)",
-        "pytorch/pytorch#138522", "No execution plans support the graph",
+        "no_algorithm",
+        "PyTorch 2.5.0 tries cuDNN's attention first, where it has no plan",
+        "install PyTorch 2.5.1 or later, or call torch.backends.cuda.enable_cudnn_sdp(False)",
+        "pytorch/pytorch#138522",
+        "No execution plans support the graph",
     ),
     KnownBug(
-        "kernel_bug", "NCCL 2.25 asks for more shared memory than RTX 50 cards have", "install NCCL 2.26 or later",
-        "NVIDIA/nccl#1637", "maxSharedMem",
+        "kernel_bug",
+        "NCCL 2.25 asks for more shared memory than RTX 50 cards have",
+        "install NCCL 2.26 or later",
+        "NVIDIA/nccl#1637",
+        "maxSharedMem",
     ),
-)  # fmt: skip
+)
 
 
 def known_bug(incident: Incident) -> KnownBug | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuwhy.causes.incident import Incident, Setting
-from gpuwhy.causes.memory import exposed_parameter_server
+from gpuwhy.causes.parameter_servers import exposed_parameter_server
 from gpuwhy.causes.standing import Seen
 from gpuwhy.causes.variables import misspelt
 from gpuwhy.facts import Variable
@@ -21,22 +21,34 @@ def warnings_of(setting: Setting, faults: list[Seen], causes: list[str]) -> Iter
     """`causes` are those named in the findings, so that none is told twice."""
     for variable in setting.all(Variable):
         if meant := misspelt(variable.name):
-            yield ReportWarning("env.typo", f"{variable.name} is read by nothing; did you mean {meant}?", (variable.source,))
+            yield ReportWarning(
+                "env.typo", f"{variable.name} is read by nothing; did you mean {meant}?", (variable.source,)
+            )
     blamed = causes[0] if causes else ""
     if blamed != "memory.sibling" and (server := exposed_parameter_server(setting)):
-        summary = "a parameter server can see the GPUs, and will reserve their memory; start it with CUDA_VISIBLE_DEVICES="
+        summary = (
+            "a parameter server can see the GPUs, and will reserve their memory; start it with CUDA_VISIBLE_DEVICES="
+        )
         yield ReportWarning("launch.ps_has_gpus", summary, (server.source,))
     if not blamed.startswith("memory."):
         yield from _busy_cards(setting)
     if not blamed.startswith(("stack.", "device.hidden")):
         for fault in (seen.fault for seen in faults if seen.fault.severity != "note"):
             if fault.symptom in _FALLS_BACK or any(words in fault.source.text for words in _FALLBACK_WORDS):
-                yield ReportWarning("gpu.cpu_fallback", "a framework found no usable GPU, and went on with the CPU", (fault.source,))
+                yield ReportWarning(
+                    "gpu.cpu_fallback", "a framework found no usable GPU, and went on with the CPU", (fault.source,)
+                )
             elif fault.symptom == "arch_unsupported":
-                yield ReportWarning("gpu.arch_unlisted", "the framework says that its build does not list this GPU's generation", (fault.source,))
+                yield ReportWarning(
+                    "gpu.arch_unlisted",
+                    "the framework says that its build does not list this GPU's generation",
+                    (fault.source,),
+                )
     recovered = next((seen.fault for seen in faults if seen.fault.symptom == "gpu_oom" and seen.survived), None)
     if recovered and not blamed.startswith("memory."):
-        yield ReportWarning("harmless.recovered", "the job ran out of GPU memory earlier, and went on", (recovered.source,))
+        yield ReportWarning(
+            "harmless.recovered", "the job ran out of GPU memory earlier, and went on", (recovered.source,)
+        )
 
 
 def _busy_cards(setting: Setting) -> Iterator[ReportWarning]:
@@ -50,9 +62,12 @@ def _busy_cards(setting: Setting) -> Iterator[ReportWarning]:
 def unchecked_of(incident: Incident, causes: list[str]) -> Iterator[Unchecked]:
     """What would have told the causes apart."""
     absent = "not among the inputs"
+    looked_now = any(device.moment == "now" for device in incident.devices)
     if any(cause in ("memory.taken", "memory.sibling") for cause in causes) and not incident.card:
         yield Unchecked("who held the GPU (nvidia-smi)", absent)
-    if "stack.arch" in causes and not (incident.capabilities and incident.build):
-        yield Unchecked("the GPU's model and the framework's build", absent)
-    if {"hardware.fault", "host.memory"} & set(causes) and not incident.task:
+    if "stack.arch" in causes and not incident.capabilities:
+        yield Unchecked("the GPU's model", absent)
+    if "stack.arch" in causes and not incident.build:
+        yield Unchecked("the framework's build", absent)
+    if {"hardware.fault", "host.memory"} & set(causes) and not (incident.task or looked_now):
         yield Unchecked("the kernel log", absent)

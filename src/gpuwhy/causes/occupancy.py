@@ -3,13 +3,16 @@
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from gpuwhy.causes.cause import Answer
 from gpuwhy.causes.fatal import VAGUE
 from gpuwhy.causes.incident import Incident
-from gpuwhy.facts import Allocation, Build, Fault, Holder, Member, Reservation, Unknown
+from gpuwhy.causes.vendor import least_memory_of
+from gpuwhy.facts import Allocation, Build, Fault, Holder, Member, Reservation, Support, Unknown
 from gpuwhy.findings import Evidence, ReportWarning
-from gpuwhy.units import GIB, MIB
+from gpuwhy.units import GIB, MIB, show_size
 
 _CONTEXT = GIB  # what a process holds outside its framework's pool: the context, and the libraries' kernels
+_TINY_POOL = GIB * 5 // 4  # TensorFlow takes nearly all that is free, and no card that it supports is this small
 _PID_STRIDE = 40  # a launcher's workers start within a few pids of one another
 
 Party = Literal["own", "pool", "siblings", "others"]
@@ -52,7 +55,11 @@ def occupancy(incident: Incident) -> Occupancy | Unknown:
     failed = out_of_memory(incident)
     figures = (failed.allocation if failed else None) or Allocation()
     holders = _holders(incident)
-    if figures.total_bytes and figures.free_bytes is not None and (figures.pool_bytes, figures.process_bytes) != (None, None):
+    if (
+        figures.total_bytes
+        and figures.free_bytes is not None
+        and (figures.pool_bytes, figures.process_bytes) != (None, None)
+    ):
         return _from_message(incident, figures, figures.total_bytes, figures.free_bytes, holders)
     card = incident.card
     if card and card.total_bytes and card.used_bytes is not None and card.moment != "now":
@@ -125,7 +132,7 @@ def _from_message(incident: Incident, figures: Allocation, total: int, free: int
             siblings, measured = min(recorded.siblings, beside), recorded.measured
         elif not exact and second_framework(incident):
             reserved, own, beside = beside, used, 0
-        elif _off_its_own_card(incident):
+        elif _off_its_own_card(incident) or in_worker_pool(incident):
             siblings = beside
     biggest = max(listed, key=listed.__getitem__, default=None)
     holder = known.get(biggest) if biggest else max(holders, key=lambda holder: holder.used_bytes or 0, default=None)
@@ -152,7 +159,9 @@ def _family(
     close = {pid for pair in pairwise(pids) if pair[1] - pair[0] <= _PID_STRIDE for pid in pair}
     card = incident.card
     came_later = card is not None and card.moment != "now" and (card.used_bytes or 0) < _CONTEXT
-    inferred = {pid for pid in undecided if pid not in known and (pid in close or came_later or _off_its_own_card(incident))}
+    inferred = {
+        pid for pid in undecided if pid not in known and (pid in close or came_later or _off_its_own_card(incident))
+    }
     return set(listed).intersection(members) | inferred, False
 
 
@@ -166,6 +175,12 @@ def _off_its_own_card(incident: Incident) -> bool:
     return incident.fault.gpu == 0 and bool(rank) and (rank or 0) % 4 != 0 and incident.platform.scheduler is None
 
 
+def in_worker_pool(incident: Incident) -> bool:
+    """One of a server's or a pool's workers: unlike ranks, they are not given a GPU each."""
+    servers = {member.pid for member in incident.all(Member) if "worker" in member.source.text}
+    return len(servers) > 1 or incident.called(r"multiprocessing[/\\]pool|futures[/\\]process|joblib|billiard|gunicorn")
+
+
 def second_framework(incident: Incident) -> Evidence | None:
     """A sign that TensorFlow or JAX started its GPU in a process where another framework then failed."""
     for reservation in incident.all(Reservation):
@@ -176,3 +191,21 @@ def second_framework(incident: Incident) -> Evidence | None:
             return build.source
     numa = (warning for warning in incident.all(ReportWarning) if warning.id == "harmless.numa")
     return next((warning.evidence[0] for warning in numa if incident.fault.framework != "tensorflow"), None)
+
+
+def tiny_pool(incident: Incident) -> Reservation | None:
+    pools = (each for each in incident.all(Reservation) if each.pool_bytes and each.gpu == (incident.gpu or 0))
+    card = min((least_memory_of(device.name or "") or 0 for device in incident.devices), default=0)
+    tiny = next((each for each in pools if (each.pool_bytes or 0) < max(_TINY_POOL, card / 4)), None)
+    modern = not incident.capabilities or max(incident.capabilities) >= (6,)
+    return tiny if modern and incident.framework == "tensorflow" else None
+
+
+def of_card(incident: Incident, held: int, card: Occupancy) -> str:
+    place = "" if incident.gpu is None else f" on GPU {incident.gpu}"
+    return f"{show_size(held)} of {show_size(card.total)}{place}"
+
+
+def with_figures(incident: Incident, card: Occupancy, support: Support, summary: str) -> Answer:
+    failed = out_of_memory(incident)
+    return Answer(support, summary, (*([failed.source] if failed else []), *card.evidence))

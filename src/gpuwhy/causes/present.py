@@ -14,7 +14,11 @@ def present_state(facts: Sequence[Fact]) -> tuple[Table, ...]:
             str(device.index),
             device.name or "",
             f"{show_size(device.used_bytes or 0)} of {show_size(device.total_bytes)}" if device.total_bytes else "",
-            ", ".join(f"pid {each.pid} ({each.name})" if each.pid else each.name for each in holders if each.gpu == device.index),
+            ", ".join(
+                f"pid {each.pid} ({each.name})" if each.pid else each.name
+                for each in holders
+                if each.gpu == device.index
+            ),
         )
         for device in facts
         if isinstance(device, Device)

@@ -21,7 +21,11 @@ MOST_FINDINGS = 5
 _ORDER = {"shown": 0, "supported": 1, "hinted": 2, "unknown": 3, "contradicted": 4}
 _OF_NVIDIA = r"(?i)nvidia|cuda|cudnn|cublas|nccl|nvcc|sanitizer|xid|download\.pytorch\.org"
 _OTHER_VENDORS = {
-    "amd": Step("this is an AMD GPU: use a ROCm build of the framework that lists its gfx target, and see its state with ROCm's tools", "rocm-smi"),
+    "amd": Step(
+        "this is an AMD GPU: use a ROCm build of the framework that lists its gfx target, and see its state with "
+        "ROCm's tools",
+        "rocm-smi",
+    ),
     "apple": Step('this is an Apple GPU: use the device "mps", or "cpu" for what that lacks'),
 }
 
@@ -45,7 +49,9 @@ def diagnose(facts: Sequence[Fact]) -> Report:
         setting = Setting(list(facts))
         ruled_out = tuple(RuledOut(each.cause, each.summary) for each in measured if each.support == "contradicted")
         warnings = _warnings(setting, list(warnings_of(setting, episode.faults, [])))
-        return Report(False, (), warnings, ruled_out, _unique(setting.all(Unchecked)), background=background_of(setting, []))
+        return Report(
+            False, (), warnings, ruled_out, _unique(setting.all(Unchecked)), background=background_of(setting, [])
+        )
     incident = Incident(*failures[0]) if failures else _measured_incident(facts, pointing[0])
     others = [Incident(*failure) for failure in failures[1:]]
     ranked = _rank(incident, measured)
@@ -82,7 +88,9 @@ def _why_unknown(incident: Incident) -> str:
 
 def _rank(incident: Incident, measured: list[Assessment]) -> list[_Ranked]:
     fault = incident.fault
-    fitting = candidates(incident.symptom, incident.framework, fault.phase, fault.library)
+    fitting = candidates(
+        incident.symptom, "late" if incident.had_worked else None, incident.framework, fault.phase, fault.library
+    )
     answers = {cause: CAUSES[cause].assess(incident) for cause in fitting}
     # A vague error may be explained by any plain message before it, and a damaged cache by where an error was raised.
     plain = [seen.fault for seen in incident.faults if not seen.survived and seen.fault.severity != "note"]
@@ -172,23 +180,30 @@ def _with_other_launches(findings: list[Finding], others: list[Incident]) -> tup
         return findings, []
     theirs = [found[0] for other in others[:10] if (found := _findings(other, _rank(other, [])))]
     named = {finding.cause for finding in findings[:1]}
-    different = {finding.cause: finding for finding in theirs if finding.cause not in named and finding.confidence != "possible"}
+    different = {
+        finding.cause: finding for finding in theirs if finding.cause not in named and finding.confidence != "possible"
+    }
+    alone = Step("give gpuwhy only the launch or post that you mean")
     extra = [
-        finding._replace(confidence="likely", summary=f"in another launch or post: {finding.summary}", next_test=Step("give gpuwhy that part of the file alone"))
+        finding._replace(confidence="likely", summary=f"in another launch or post: {finding.summary}", next_test=alone)
         for finding in different.values()
-    ][:2]  # fmt: skip
+    ][:2]
     if extra and findings and findings[0].confidence == "certain":
-        findings = [findings[0]._replace(confidence="likely", next_test=Step("give gpuwhy only the launch that you mean"))]
+        findings = [findings[0]._replace(confidence="likely", next_test=alone)]
     kept = [finding for finding in findings if finding.cause not in different][: MOST_FINDINGS - len(extra)]
-    return [*kept[:1], *extra, *kept[1:]], [f"this file holds {len(others) + 1} separate failures; each was judged on its own"]
+    return [*kept[:1], *extra, *kept[1:]], [
+        f"this file holds {len(others) + 1} separate failures; each was judged on its own"
+    ]
 
 
 def _warnings(setting: Setting, derived: list[ReportWarning]) -> tuple[ReportWarning, ...]:
     """One of each; what `run` saw for itself replaces what is only inferred."""
     given = setting.all(ReportWarning)
     measured = {warning.id for warning in given}
-    unique = {warning[:2]: warning for warning in reversed([*given, *(each for each in derived if each.id not in measured)])}
-    return tuple(sorted(reversed(unique.values()), key=lambda warning: warning.id.startswith("harmless.")))
+    unique: dict[tuple[str, str], ReportWarning] = {}
+    for warning in [*given, *(each for each in derived if each.id not in measured)]:
+        unique.setdefault((warning.id, warning.summary), warning)
+    return tuple(sorted(unique.values(), key=lambda warning: warning.id.startswith("harmless.")))
 
 
 def _unique(unchecked: list[Unchecked]) -> tuple[Unchecked, ...]:

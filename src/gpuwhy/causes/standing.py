@@ -1,6 +1,7 @@
 """Which faults still stood when the job ended, and which launch or post each belongs to."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ ECHOES: frozenset[Symptom] = frozenset({
     "peer_lost", "collective_timeout", "stalled", "sigterm", "child_failed", "interrupted", "sigkill", "crash",
     "connect_failed", "nccl_system", "nccl_cuda", "nccl_internal",
 })  # fmt: skip
+_LAUNCHERS = r"\b(?:torchrun|torch\.distributed\.(?:run|launch)|deepspeed|accelerate)(?: |$)"
 _LINES_OF_WORK = 3  # a progress bar may redraw itself once or twice after a crash
 
 
@@ -84,14 +86,21 @@ def _weigh(facts: list[Fact]) -> list[Seen]:
             work[fact.source.source] += _LINES_OF_WORK if fact.finished else fact.lines
         elif isinstance(fact, Fault):
             seen.append(Seen(fact, order, work[fact.source.source]))
-    # Warnings go to standard error, and the work that followed them often to another file.
     total = sum(work.values())
-    return [
-        each._replace(work_after=1)
-        if each.fault.severity == "warning" and not each.work_after and total > work[each.fault.source.source]
-        else each
-        for each in reversed(seen)
-    ]
+    worked = {fact.source.source for fact in facts if isinstance(fact, Progress) and (fact.measured or fact.finished)}
+    ended = {
+        fact.source.source: order for order, fact in enumerate(facts) if isinstance(fact, Progress) and fact.finished
+    }
+
+    def excused(each: Seen) -> Seen:
+        fault, name = each.fault, each.fault.source.source
+        if fault.severity == "error" and fault.symptom in ECHOES and ended.get(name, len(facts)) < each.order:
+            return each._replace(work_after=_LINES_OF_WORK)  # ranks hang up on each other as a finished job exits
+        # Warnings go to standard error, and the work that followed them often to another file.
+        elsewhere = total > work[name] or (name in worked and fault.symptom not in ECHOES)
+        return each._replace(work_after=each.work_after or 1) if fault.severity == "warning" and elsewhere else each
+
+    return [excused(each) for each in reversed(seen)]
 
 
 def _with_tasks(facts: Sequence[Fact]) -> Iterator[Fact]:
@@ -111,11 +120,14 @@ def _with_tasks(facts: Sequence[Fact]) -> Iterator[Fact]:
 
     crashed = {owner(fact) for fact in facts if isinstance(fact, Fault) and fact.severity == "fatal"}
     launchers = {owner(fact) for fact in facts if isinstance(fact, Fault) and fact.local_rank is not None}
+    launchers |= {task for task in tasks.values() if re.search(_LAUNCHERS, " ".join(task.words[:4]))}
     for fact in facts:
         if isinstance(fact, Fault) and (task := owner(fact)):
-            rank = task.rank if fact.rank is None and task not in launchers else fact.rank
+            own = fact.rank is None and task not in launchers and fact.symptom != "stalled"
+            rank = task.rank if own else fact.rank
             fact = fact._replace(rank=rank, host=task.host or fact.host)
-            if task.interrupted or (task.status == 0 and not _outweighs_success(fact, task in crashed)):
+            ended_well = task.interrupted or (task.status == 0 and not _outweighs_success(fact, task in crashed))
+            if ended_well and fact.symptom != "stalled":  # people end a hang with Ctrl-C
                 fact = fact._replace(severity="note")
         yield fact
     for task in tasks.values():

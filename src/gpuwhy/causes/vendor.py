@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from typing import Literal
 
-from gpuwhy.units import Version, parse_version, show_version
+from gpuwhy.units import GIB, Version, parse_version, show_version
 
 # The Linux driver that shipped with each toolkit (CUDA toolkit release notes).
 SHIPPED_DRIVER: dict[Version, Version] = {
@@ -47,6 +47,13 @@ _PRODUCTS: tuple[tuple[str, Version], ...] = (
     (r"GTX ?6[5-9]0|GTX ?7[67]0|K10\b", (3, 0)),
 )
 
+# The least memory, in GiB, that each of the common cards is sold with.
+_MEMORY: tuple[tuple[str, int], ...] = (
+    (r"G?H[128]00|B200|A800|RTX PRO 6000", 80), (r"A100\b|A40\b|L40|A6000|6000 Ada", 40),
+    (r"RTX ?[345]090(?! L)|A10G?\b|L4\b|A30\b|A5000|P40\b|TITAN RTX", 22), (r"V100|T4\b|A4000", 15),
+    (r"P100|K80|[12]080 ?Ti|TITAN", 11), (r"RTX ?[2345]0[78]0|GTX ?10[78]0", 8), (r"RTX ?[2345]060", 6),
+)  # fmt: skip
+
 # PyTorch's wheel indexes, newest first: CUDA, and the lowest and highest generation that the wheels carry code for.
 _TORCH_INDEXES: tuple[tuple[Version, Version, Version], ...] = (
     ((13, 0), (7, 5), (12, 9)),
@@ -84,6 +91,10 @@ def xid_points_at(xid: int) -> Literal["hardware", "application", "nothing"]:
 
 def capability_of(name: str) -> Version | None:
     return next((capability for pattern, capability in _PRODUCTS if re.search(rf"\b(?:{pattern})", name, re.I)), None)
+
+
+def least_memory_of(name: str) -> int | None:
+    return next((size * GIB for pattern, size in _MEMORY if re.search(rf"\b(?:{pattern})", name, re.I)), None)
 
 
 def cuda_of_driver(driver: Version) -> Version | None:
@@ -164,11 +175,13 @@ def install_command(
     if major < 12:
         return None
     if framework == "jax":
-        return f'{replace} "jax[cuda{major}]"'
+        other = f"jax-cuda{25 - major}"  # the plugins of 12 and 13 install side by side
+        return f'{pip} uninstall -y {other}-plugin {other}-pjrt && {replace} "jax[cuda{major}]"'
     if framework == "tensorflow":
         return f'{pip} uninstall -y tensorflow tensorflow-cpu && {pip} install --upgrade "tensorflow[and-cuda]"'
     if framework == "onnxruntime":
-        return f'{pip} uninstall -y onnxruntime onnxruntime-gpu && {pip} install "onnxruntime-gpu[cuda,cudnn]"'
+        wheel = "onnxruntime-gpu[cuda,cudnn]" + ("<1.27" if major == 12 else "")  # CUDA 13 from 1.27 on
+        return f'{pip} uninstall -y onnxruntime onnxruntime-gpu && {pip} install "{wheel}"'
     return None
 
 

@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from gpuwhy.causes.ranker import diagnose
 from gpuwhy.cli.output import add_output_arguments, write_report, write_reports
@@ -13,18 +14,18 @@ from gpuwhy.errors import InputError, UserError
 from gpuwhy.facts import Fact
 from gpuwhy.findings import Background, Report
 from gpuwhy.logs.inputs import ShowProgress, read_inputs
+from gpuwhy.report.plain import printable
 
 _FILES_WORTH_A_BAR = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    paths = parser.add_argument(
+    parser.add_argument(
         "paths",
         nargs="*",
         metavar="PATH",
         help="logs, folders or records of one job; - for standard input. Without any: your latest failure under `run`",
     )
-    paths.complete = {"bash": "_shtab_compgen_files", "zsh": "_files"}  # type: ignore[attr-defined]
     parser.add_argument("--each", action="store_true", help="treat each path as a job of its own, and group by cause")
     parser.add_argument("--live", action="store_true", help="add this machine's GPUs as they are now")
     parser.add_argument("--list", action="store_true", help="list your recent runs")
@@ -44,7 +45,7 @@ def main(options: argparse.Namespace) -> int:
         try:
             reports.append((path, _explain([path], live)))
         except InputError as error:
-            print(f"gpuwhy: {error}", file=sys.stderr)
+            print(f"gpuwhy: {printable(str(error))}", file=sys.stderr)
             status = 2
     if reports:
         write_reports(reports, options)
@@ -70,7 +71,6 @@ def _latest_failure() -> str:
 
 def _list_runs(options: argparse.Namespace) -> int:
     from gpuwhy.launch.history import recent_runs
-    from gpuwhy.report.plain import printable
 
     if options.paths or options.each or options.live or options.format or options.output:
         raise UserError("--list takes no path and no other option")
@@ -96,7 +96,7 @@ def _progress_bar() -> Iterator[ShowProgress | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    bars = []
+    bars: list[Any] = []
 
     def show(done: int, total: int) -> None:
         if total >= _FILES_WORTH_A_BAR:

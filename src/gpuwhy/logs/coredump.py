@@ -16,7 +16,7 @@ _EXCEPTIONS: dict[int, tuple[Symptom, str]] = {
     **dict.fromkeys((1, 7, 10, 14), ("bad_access_seen", "an illegal address")),
     **dict.fromkeys((6, 11), ("bad_access_seen", "a misaligned address")),
     **dict.fromkeys((2, 3, 9), ("bad_access_seen", "a stack overflow")),
-    5: ("bad_access_seen", "an address out of range"),
+    **dict.fromkeys((5, 17), ("bad_access_seen", "an address out of range")),
     4: ("illegal_instruction", "an illegal instruction"),
     12: ("device_assert", "an assertion"),
 }

@@ -17,6 +17,7 @@ _ORDINARY = {
 _BY_NAME: dict[str, Symptom] = {
     "": "child_failed",
     "KeyboardInterrupt": "interrupted",
+    "CancelledError": "interrupted",
     "MemoryError": "host_oom",
     "_ArrayMemoryError": "host_oom",
     "OutOfMemoryError": "gpu_oom",
@@ -28,7 +29,7 @@ _BY_NAME: dict[str, Symptom] = {
     **dict.fromkeys(
         (
             "ActorDiedError", "AsyncEngineDeadError", "BrokenPipeError", "BrokenProcessPool", "CalledProcessError",
-            "CancelledError", "ChildFailedError", "Empty", "EngineDeadError", "MQEngineDeadError",
+            "ChildFailedError", "Empty", "EngineDeadError", "MQEngineDeadError",
             "ProcessExitedException", "ProcessRaisedException", "RayActorError", "SystemExit", "TerminatedWorkerError",
             "WorkerCrashedError",
         ),
@@ -39,19 +40,29 @@ _GPU_WORDS = (
     r"(?i)cuda|cudnn|cublas|cusolver|cusparse|cufft|curand|cutlass|nccl|nvidia|nvml|nvrtc|\bgpus?\b|\bhip|rocm|miopen"
     r"|tensorrt|triton|\bxla|\bptx|gloo|\bmps\b|stream_?executor|flash.?att|CU_[A-Z]|\bkernel launch"
 )
+# Paths, tensor types and device names say where something is, not that it is at fault.
+_INCIDENTAL = r"(?<!\S)\S*[/\\]\S*|torch\.cuda\.\w*Tensor|cuda:\d|['\"]cuda['\"]"
 _GPU_CLASSES = (
     r"(?i)cuda|cudnn|cublas|cuso|nccl|nvml|xla|jaxruntime|accelerator|DistBackend|Horovod|Inductor|Compil|triton"
     r"|^(?:Internal|Unknown|Aborted|Unavailable|Enforce\w*)Error$|Enforce"
 )
 _GPU_FILES = r"torch[/\\](?:cuda|distributed[/\\]distributed_c10d|backends)|[/\\](?:triton|cupy_backends|pynvml)[/\\.]"
+# What programs say in their own words, where the GPU is named too.
+_OWN_WORDS: tuple[tuple[str, Symptom], ...] = (
+    (
+        r"(?i)\bno (?:\w+ ){0,2}(?:gpu|cuda)|(?:gpu|cuda)s?(?: device)?(?: is| are)? (?:not |un)(?:available"
+        r"|found|detected)",
+        "no_gpu_backend",
+    ),
+    (r"(?i)out of (?:\w+ )?memory|\bOOM\b|(?:not enough|insufficient) (?:\w+ ){0,2}(?:memory|VRAM)", "gpu_oom"),
+    (r"(?i)compute capabilit|\bsm_?\d\d|Ampere|Hopper", "wrong_generation"),
+)
 _STARTUP_CALLS = {"_lazy_init", "set_device", "mem_get_info", "_apply", "convert", "__init__", "_cuda", "init", "to"}
 _HANDLE_CALLS = r"flatten_parameters|init_dropout|init_rnn_descriptor|get_handle|CuDNNHandle"
 _FRAMEWORKS = r"-packages[/\\](vllm|torch|tensorflow|paddle|jax|cupy|onnxruntime)(?:_core|lib|_backends)?[/\\]"
 
 
-def faults_of(
-    passage: Passage, exceptions: list[Raised], read: list[tuple[int, Fault]]
-) -> Iterator[tuple[int, Fault]]:
+def faults_of(passage: Passage, exceptions: list[Raised], read: list[tuple[int, Fault]]) -> Iterator[tuple[int, Fault]]:
     """Every fault of a passage with its offset, given those that signatures read."""
     inside: dict[int, list[tuple[int, Fault]]] = {}
     owner, ordered = -1, sorted(exceptions, key=lambda raised: raised.start)
@@ -119,10 +130,12 @@ def _classify(passage: Passage, raised: Raised) -> Symptom:
     message = passage.flat[raised.start + len(name) : min(line_end, raised.end, raised.start + 240)]
     on_gpu = (
         compiled(_GPU_CLASSES).search(name)
-        or compiled(_GPU_WORDS).search(compiled(r"(?<!\S)\S*/\S*").sub("", message))
+        or compiled(_GPU_WORDS).search(compiled(_INCIDENTAL).sub("", message))
         or (raised.frames and compiled(_GPU_FILES).search(raised.frames[-1].file))
     )
-    return "unknown_gpu_error" if on_gpu else "exception"
+    if not on_gpu:
+        return "exception"
+    return next((symptom for pattern, symptom in _OWN_WORDS if compiled(pattern).search(message)), "unknown_gpu_error")
 
 
 def _phase(fault: Fault, frames: tuple[Frame, ...]) -> Phase | None:

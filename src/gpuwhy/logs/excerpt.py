@@ -20,9 +20,11 @@ def around(evidence: Evidence, lines: int = 4) -> list[tuple[int, str]]:
     number = 1
     try:
         with open(evidence.source, "rb") as file:
-            stream = Stream(evidence.source, file)
+            stream = Stream(file)
             is_notebook = evidence.source.endswith(".ipynb")
-            chunks = [notebook_outputs(evidence.source, stream)] if is_notebook else iter(lambda: stream.read(CHUNK), b"")
+            chunks = (
+                [notebook_outputs(evidence.source, stream)] if is_notebook else iter(lambda: stream.read(CHUNK), b"")
+            )
             for chunk in chunks:
                 breaks = chunk.count(b"\n")
                 if number + breaks >= first:

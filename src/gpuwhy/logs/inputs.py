@@ -18,6 +18,7 @@ from gpuwhy.logs.reader import read_log
 
 MOST_FILES = 200_000
 _LARGEST_SHARED_REPORT = 1 << 20
+_OWN_REPORTS = (b"<!-- gpuwhy", b"<title>gpuwhy: ", b'{\n  "schema": 1,', b'{"schema": 1,')
 _MOST_SKIPS_LISTED = 50
 _SKIPPED_FOLDERS = {".git", "__pycache__", "site-packages", "node_modules", ".ipynb_checkpoints"}
 # Source code holds the text of errors that never happened.
@@ -60,7 +61,7 @@ def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None) -> l
 
 
 def read_text(text: str, name: str) -> list[Fact]:
-    return read_log(name, io.BytesIO(text.encode("utf-8", "replace")).read)
+    return _read_log_or_report(name, Stream(io.BytesIO(text.encode("utf-8", "replace"))))
 
 
 def _read_listed(entry: tuple[str, bool]) -> tuple[list[Fact], bool]:
@@ -70,7 +71,7 @@ def _read_listed(entry: tuple[str, bool]) -> tuple[list[Fact], bool]:
             if not in_folder and stat.S_ISCHR(os.stat(path).st_mode) and not path.startswith("/dev/std"):
                 raise _Unreadable(path, "it is a device, not a log")
             with open(path, "rb") as file:
-                return _with_rank(path, _read_stream(path, file)), True
+                return _with_rank(path, _read_stream(path, file, in_folder)), True
         except OSError as error:
             raise _Unreadable(path, (error.strerror or str(error)).lower()) from None
     except InputError as error:
@@ -78,11 +79,13 @@ def _read_listed(entry: tuple[str, bool]) -> tuple[list[Fact], bool]:
             raise InputError(str(error)) from None
         why = error.why if isinstance(error, _Unreadable) else str(error)
         rank = [Member(Evidence(path, None, "an empty log"), rank_of_file(path))] if why == "it is empty" else []
+        if why == "it is empty" and os.path.exists(os.path.join(os.path.dirname(path), "record.json")):
+            return [], False  # the job, or the library, had nothing to say
         return [*rank, Unchecked(path, why)], False
 
 
-def _read_stream(name: str, file: IO[bytes]) -> list[Fact]:
-    stream = Stream(name, file)
+def _read_stream(name: str, file: IO[bytes], in_folder: bool = False) -> list[Fact]:
+    stream = Stream(file)
     head = stream.peek()
     if not head.strip() and len(head) < HEAD:
         raise _Unreadable(name, stream.cut or "it is empty")
@@ -90,18 +93,24 @@ def _read_stream(name: str, file: IO[bytes]) -> list[Fact]:
         return coredump.read_core_dump(name, file)
     if is_binary(head):
         raise _Unreadable(name, "it is binary, not a log")
-    read = stream.read
-    if name.removesuffix(".gz").endswith(".ipynb") or head.lstrip(b"{ \r\n").startswith(b'"cells": ['):
-        read = io.BytesIO(notebook_outputs(name, stream)).read
-    elif b"<!-- gpuwhy" in head:
+    if in_folder and any(sign in head for sign in _OWN_REPORTS):
+        raise _Unreadable(name, "it is an earlier report of gpuwhy's")
+    facts = _read_log_or_report(name, stream)
+    return [*facts, Unchecked(f"the end of {name}", stream.cut)] if stream.cut else facts
+
+
+def _read_log_or_report(name: str, stream: Stream) -> list[Fact]:
+    head = stream.peek()
+    if name.removesuffix(".gz").endswith(".ipynb") or head.lstrip(b"\xef\xbb\xbf{ \r\n").startswith(b'"cells": ['):
+        return read_log(name, io.BytesIO(notebook_outputs(name, stream)).read)
+    if _OWN_REPORTS[0] in head:
         from gpuwhy.logs.shared_report import read_report
 
         text = stream.read(_LARGEST_SHARED_REPORT)
         if shared := read_report(text.decode("utf-8", "replace"), name):
             return shared
         stream.unread(text)
-    facts = read_log(name, read)
-    return [*facts, Unchecked(f"the end of {name}", stream.cut)] if stream.cut else facts
+    return read_log(name, stream.read)
 
 
 def _with_rank(path: str, facts: list[Fact]) -> list[Fact]:

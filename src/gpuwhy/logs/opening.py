@@ -1,10 +1,10 @@
 """One file or pipe as a stream of UTF-8 log text, whatever it was saved as."""
 
 import codecs
-import io
 import re
 from collections.abc import Callable
-from typing import IO
+from itertools import islice
+from typing import IO, Any, cast
 
 from gpuwhy.errors import InputError
 
@@ -16,58 +16,44 @@ _TEXT_BYTES = bytes(range(0x20, 0x100)) + b"\t\n\r\x08\x0c\x1b"
 Read = Callable[[int], bytes]
 
 
-class Stream:
-    """Reads a log. `cut` then says why it was not read to its end, if it was not."""
-
-    def __init__(self, name: str, file: IO[bytes]) -> None:
-        self.cut: str | None = None
-        self._name, self._read, self._pending = name, file.read, b""
-        self._packed_bytes = self._inflated_bytes = 0
-        head = self.peek()
-        if head.startswith(b"\x1f\x8b"):
-            self._inflate()
-            head = self.peek()
-        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            self._recode()
-        elif head.startswith(codecs.BOM_UTF8):
-            self._pending = head[3:]
+class _Peekable:
+    def __init__(self, read: Read) -> None:
+        self._read, self._pending = read, b""
+        self.bytes_read = 0
 
     def peek(self) -> bytes:
         self._pending = self._pending or self._read(HEAD)
         return self._pending
 
     def read(self, size: int) -> bytes:
-        if not self._pending:
-            return self._read(size)
         taken, self._pending = self._pending[:size], self._pending[size:]
-        return taken + self._read(size - len(taken)) if size > len(taken) else taken
+        data = taken + self._read(size - len(taken)) if size > len(taken) else taken
+        self.bytes_read += len(data)
+        return data
 
     def unread(self, data: bytes) -> None:
         self._pending = data + self._pending
 
-    def _detach(self) -> "Stream":
-        """The stream so far, to be wrapped in another layer."""
-        inner = object.__new__(Stream)
-        inner._read, inner._pending, self._pending = self._read, self._pending, b""
-        return inner
 
-    def _recode(self) -> None:
-        inner, decoder = self._detach(), codecs.getincrementaldecoder("utf-16")("replace")
-        self._read = lambda size: decoder.decode(inner.read(max(size, 4))).encode()
+class Stream(_Peekable):
+    """Reads a log. `cut` then says why it was not read to its end, if it was not."""
 
-    def _inflate(self) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.cut: str | None = None
+        source = _Peekable(file.read)
+        if source.peek().startswith(b"\x1f\x8b"):
+            source = _Peekable(self._inflating(source))
+        if source.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            decode = codecs.getincrementaldecoder("utf-16")("replace").decode
+            super().__init__(lambda size: decode(source.read(max(size, 4))).encode())
+        else:
+            super().__init__(source.read)
+
+    def _inflating(self, packed: _Peekable) -> Read:
         import gzip
         import zlib
 
-        inner = self._detach()
-
-        class Counted(io.RawIOBase):
-            def read(_, size: int = -1) -> bytes:
-                data = inner.read(size)
-                self._packed_bytes += len(data)
-                return data
-
-        archive = gzip.GzipFile(fileobj=Counted())
+        archive = gzip.GzipFile(fileobj=cast(IO[bytes], packed), mode="rb")
 
         def read(size: int) -> bytes:
             data = bytearray()
@@ -76,12 +62,11 @@ class Stream:
                     data += more
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 self.cut = "the gzip file is cut short or damaged"
-            self._inflated_bytes += len(data)
-            if self._inflated_bytes > max(INFLATED_FLOOR, INFLATED_RATIO * self._packed_bytes):
-                self.cut = f"it inflates past 256 MiB and {INFLATED_RATIO} times its size; unpack it to have it all read"
+            if self.bytes_read > max(INFLATED_FLOOR, INFLATED_RATIO * packed.bytes_read):
+                self.cut = f"it inflates past 256 MiB and {INFLATED_RATIO} times its size; unpack it to have it read"
             return bytes(data)
 
-        self._read = read
+        return read
 
 
 def is_binary(head: bytes) -> bool:
@@ -94,7 +79,7 @@ def notebook_outputs(name: str, stream: Stream) -> bytes:
     """A notebook's outputs, each on the line of the file that holds it, so that evidence cites what grep finds."""
     import json
 
-    raw = stream.read(LARGEST_NOTEBOOK + 1).decode("utf-8", "replace")
+    raw = b"".join(islice(iter(lambda: stream.read(1 << 20), b""), 257)).decode("utf-8-sig", "replace")
     if len(raw) > LARGEST_NOTEBOOK:
         raise InputError(f"{name} is a notebook of over 256 MiB; clear its images, or paste the failing cell's output")
     try:
@@ -111,8 +96,8 @@ def notebook_outputs(name: str, stream: Stream) -> bytes:
     return "".join(parts).encode("utf-8", "replace")
 
 
-def _texts(output: dict[str, object]) -> list[str]:
+def _texts(output: dict[str, Any]) -> list[str]:
     if output.get("output_type") == "error":
-        return [*map(str, output.get("traceback") or [f"{output['ename']}: {output['evalue']}"])]  # type: ignore[call-overload]
-    text = output.get("text") or output.get("data", {}).get("text/plain", [])  # type: ignore[attr-defined]
-    return [text] if isinstance(text, str) else [*map(str, text)]  # type: ignore[call-overload]
+        return [*map(str, output.get("traceback") or [f"{output['ename']}: {output['evalue']}"])]
+    text = output.get("text") or output.get("data", {}).get("text/plain", [])
+    return [text] if isinstance(text, str) else [*map(str, text)]

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -24,8 +23,12 @@ def map_files(
 
 
 def _results(read: Callable[[Entry], Result], entries: Sequence[Entry]) -> Iterator[Result]:
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    workers = min(len(entries) // _FILES_PER_WORKER, len(os.sched_getaffinity(0)), _MOST_WORKERS) if can_fork else 1
+    workers = min(len(entries) // _FILES_PER_WORKER, _MOST_WORKERS)
+    if workers > 1:
+        import threading
+
+        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        workers = min(workers, len(os.sched_getaffinity(0))) if can_fork else 1
     if workers < 2:
         yield from map(read, entries)
         return

@@ -2,10 +2,11 @@
 
 import re
 from bisect import bisect_right
-from collections import Counter
 
 from gpuwhy.findings import Evidence
-from gpuwhy.logs.prefixes import NEXT_LINE, Origin, match_prefix, origin_of
+from gpuwhy.logs.own_words import without_own_report
+from gpuwhy.logs.prefixes import NEXT_LINE, Origin, Prefix, match_prefix, origin_of
+from gpuwhy.logs.wraps import Joints, ways_to_join
 
 # Colour codes, also as they look once a paste has lost or replaced the escape byte; then other control characters.
 _UNPRINTABLE = (
@@ -14,8 +15,8 @@ _UNPRINTABLE = (
 )
 _PLAIN_BYTES = bytes(range(0x20, 0x7F)).replace(b"#", b"") + b"\t\r\n"
 _STRAIGHT_QUOTES = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
-_NARROWEST_WRAP = 40
 _LONG_LINE = 140
+_READ_TWICE = 8 << 10
 QUOTE_LENGTH = 420
 
 
@@ -26,57 +27,57 @@ def printable(text: str) -> str:
 class Passage:
     """`flat` holds the text without prefixes, its lines joined by one space, or by none after a hard wrap."""
 
-    def __init__(self, name: str, first_line: int, data: bytes) -> None:
+    def __init__(self, name: str, first_line: int, lines: list[str], joints: Joints) -> None:
         self.name = name
         self.lines: list[int] = []
         self.texts: list[str] = []
         self.starts: list[int] = []
         self.glued: set[int] = set()  # pieces that continue the one before
-        self._prefixes: list[re.Match[str] | None] = []
-        self._origins: dict[int, Origin] = {}
-        text = data.decode("utf-8", "replace")
-        if data.translate(None, _PLAIN_BYTES).strip(b"#") or "^[[" in text or "#033" in text:
-            text = printable(text)
-        self.flat = self._join(first_line, text.replace("\r\n", "\n").split("\n"))
+        self._prefixes: list[Prefix] = []
+        self._origins: dict[str, Origin] = {}
+        self.flat = self._join(first_line, lines, joints)
         if not self.flat.isascii():
             for curly, straight in _STRAIGHT_QUOTES.items():
                 self.flat = self.flat.replace(curly, straight)
 
-    def _join(self, first_line: int, lines: list[str]) -> str:
-        widths = _wrap_widths(lines)
+    def _join(self, first_line: int, lines: list[str], joints: Joints) -> str:
         parts: list[str] = []
-        offset, previous = 0, ""
-        for number, line in enumerate(lines, first_line):
-            wrapped = len(previous) in widths and line[:8] != previous[:8].replace("> ", "\0")
+        offset = 0
+        for index, line in enumerate(lines):
+            joint = joints.get(index) if self.texts else None
             for part in line.split("\r") if "\r" in line else (line,):
                 rest = " ".join(part.split())
-                inherited = self._prefixes[-1] if wrapped and self._prefixes else None
                 while rest:
                     prefix = match_prefix(rest)
-                    start = prefix.end() if prefix else 0
-                    if prefix is None or prefix.lastindex is None:
-                        prefix = inherited
-                    else:
-                        wrapped = False
+                    start, gap = prefix.end() if prefix else 0, " "
+                    if joint is not None:
+                        prefix, start, gap = self._continue(prefix, joint, lines[index - 1], part)
                     cut = NEXT_LINE.search(rest, start) if len(rest) > _LONG_LINE else None
                     end = cut.end() if cut else len(rest)
-                    piece, rest = rest[start:end].rstrip(" │"), rest[end:]
+                    piece, rest, joint = rest[start:end].rstrip(" │"), rest[end:], None
                     if not piece:
-                        continue
-                    if wrapped:
-                        self.glued.add(len(self.texts))
-                    if not wrapped or previous[-1] == " " or part.removeprefix("> ")[:1] == " ":
-                        parts.append(" ")
-                        offset += 1
-                    self.lines.append(number)
-                    self.texts.append(piece)
-                    self.starts.append(offset)
-                    self._prefixes.append(prefix)
-                    parts.append(piece)
-                    offset += len(piece)
-                    wrapped, inherited = False, None
-            previous = line
+                        self.glued.discard(len(self.texts))
+                    else:
+                        self.lines.append(first_line + index)
+                        self.texts.append(piece)
+                        self.starts.append(offset + len(gap))
+                        self._prefixes.append(prefix)
+                        parts += gap, piece
+                        offset += len(gap) + len(piece)
         return "".join(parts)
+
+    def _continue(self, prefix: Prefix, joint: str, previous: str, line: str) -> tuple[Prefix, int, str]:
+        """A continuation's prefix, where its text starts, and what joins it on. It may only look like a prefix."""
+        inherited, length = self._prefixes[-1], prefix.end() if prefix else 0
+        repeats = inherited is not None and 0 < length <= inherited.end() and line[:2] == inherited[0][:2]
+        streams = origin_of(prefix).stream, origin_of(inherited).stream
+        if (all(streams) and streams[0] != streams[1]) or (
+            prefix and length > 7 and not repeats and not prefix["host"]
+        ):
+            return prefix, length, " "
+        start = length if repeats else 0
+        self.glued.add(len(self.texts))
+        return inherited, start, " " if previous[-1:] == " " or line[start : start + 1] == " " else joint
 
     def piece_at(self, offset: int) -> int:
         return max(bisect_right(self.starts, offset) - 1, 0)
@@ -100,16 +101,20 @@ class Passage:
         return self.piece_end(self.piece_at(offset - 1)) == offset
 
     def origin(self, piece: int) -> Origin:
-        if piece not in self._origins:
-            self._origins[piece] = origin_of(self._prefixes[piece])
-        return self._origins[piece]
+        prefix = self._prefixes[piece]
+        text = prefix[0] if prefix else ""
+        if text not in self._origins:
+            self._origins[text] = origin_of(prefix)
+        return self._origins[text]
 
     def quote(self, start: int, end: int) -> Evidence:
         """The line that holds a match, cut down to the match and what follows if it is long."""
         piece = self.piece_at(start)
         text = self.texts[piece]
-        if piece + 1 in self.glued:
-            text += self.flat[self.piece_end(piece) : self.piece_end(piece + 1)] if len(text) > 60 else ""
+        last = piece
+        while last + 1 in self.glued and last < piece + 6 and len(text) > 40:
+            last += 1
+        text += self.flat[self.piece_end(piece) : self.piece_end(last)]
         if len(text) > QUOTE_LENGTH:
             within = start - self.starts[piece]
             left = 0 if within < 120 else text.rfind(" ", within - 60, within) + 1 or within
@@ -118,9 +123,13 @@ class Passage:
         return Evidence(self.name, self.lines[piece], text)
 
 
-def _wrap_widths(lines: list[str]) -> set[int]:
-    """The lengths at which a terminal seems to have cut lines: the longest, or a common one that few lines pass."""
-    lengths = sorted(map(len, lines))
-    common = Counter(lengths[-max(len(lengths) // 5, 3) :]).most_common(1)[0]
-    widths = {lengths[-1], common[0]} if common[1] >= 3 else {lengths[-1]}
-    return {width for width in widths if width >= _NARROWEST_WRAP}
+def readings(name: str, first_line: int, data: bytes) -> list[Passage]:
+    """A stretch of log as a passage. Two, where it is not clear whether its longest lines were cut mid-word."""
+    text = data.decode("utf-8", "replace")
+    if data.translate(None, _PLAIN_BYTES).strip(b"#") or "^[[" in text or "#033" in text:
+        text = printable(text)
+    lines = text.replace("\r\n", "\n").split("\n")
+    if "error[" in text or "gpuwhy: " in text or "error: the job failed" in text:
+        lines = without_own_report(lines) if first_line > 1 or not text.startswith("error") else lines
+    ways = ways_to_join(lines, thorough=first_line == 1 and len(data) < _READ_TWICE)
+    return [Passage(name, first_line, lines, joints) for joints in ways]

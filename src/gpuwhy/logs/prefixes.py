@@ -29,7 +29,8 @@ _PREFIX = re.compile(
     | (?P<level>{_LEVELS})(?::[\w.]{{1,80}}:|:|\ \d\d-\d\d\ {_CLOCK}(?:\ {_PLACE}\])?|\ [-|](?=\ )|(?=\ ))
     | \((?P<actor>[^\s()]{{1,60}}\ (?:rank=\d{{1,6}}\ )?)?pid=(?P<pid>\d{{1,9}})(?:,\ ip=(?P<ip>[\d.]{{7,15}}))?\)
     | (?P<nccl_host>[\w.-]{{1,64}}):(?P<nccl_pid>\d{{1,9}}):\d{{1,9}}\ \[(?P<gpu>\d{{1,2}})\]
-    | (?!python|pip|cuda|sm_|lib|gpu\d:)(?P<host>[a-z][a-z._-]{{0,40}}\d[\w.-]{{0,40}}|\d{{1,3}}(?:\.\d{{1,3}}){{3}}):(?=\ )
+    | (?!python|pip|cuda|sm_|lib|gpu\d:)
+        (?P<host>[a-z][a-z._-]{{0,40}}\d[\w.-]{{0,40}}|\d{{1,3}}(?:\.\d{{1,3}}){{3}}):(?=\ )
     | [a-z][\w.-]{{1,60}}[_-]\d{{1,3}}\ \|
     | [>│]+(?=\ |$)
     )){{0,9}}\ ?""",
@@ -38,7 +39,8 @@ _PREFIX = re.compile(
 # Where a new line of output starts inside another: after a progress bar, or where newlines were lost.
 NEXT_LINE = re.compile(
     r"[ \]](?=\[(?:rank\d|\d+,\d+\]<std|[IWEF](?:\d{3,4} \d\d:| \w+\.cpp))|20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d[.,: ]"
-    r"|[IWEF]\d{4} \d\d:|(?:INFO|WARNING|ERROR)(?::\w| \d\d-\d\d )|\((?:\w+ )?pid=\d|\d{1,4}: (?:\[rank|Traceback|File))"
+    r"|[IWEF]\d{4} \d\d:|(?:INFO|WARNING|ERROR)(?::\w| \d\d-\d\d )|\((?:\w+ )?pid=\d|\d{1,4}: (?:\[rank"
+    r"|Traceback|File))"
 )
 _SOURCE_TREES = (
     ("org_tensorflow/", "jax"),
@@ -61,11 +63,12 @@ class Origin(NamedTuple):
     stream: str = ""  # the same for all lines of one process, where the prefix tells processes apart
 
 
+Prefix = re.Match[str] | None
 NO_ORIGIN = Origin()
 match_prefix = _PREFIX.match
 
 
-def origin_of(prefix: re.Match[str] | None) -> Origin:
+def origin_of(prefix: Prefix) -> Origin:
     if prefix is None or prefix.lastindex is None:
         return NO_ORIGIN
     part = prefix.groupdict()
@@ -77,7 +80,7 @@ def origin_of(prefix: re.Match[str] | None) -> Origin:
     return Origin(
         int(rank) if rank else None,
         int(part["local"]) if part["local"] else None,
-        part["nccl_host"] or part["host"] or part["pod"] or part["ip"],
+        part["nccl_host"] or (part["host"] or "").removeprefix("slurmstepd-") or part["pod"] or part["ip"],
         int(pid) if pid else None,
         int(part["gpu"]) if part["gpu"] else None,
         _LEVEL_LETTERS.get(level[0], level[0]) if level else None,

@@ -1,17 +1,19 @@
 """One log to its facts, in the log's order."""
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any
 
 from gpuwhy.facts import Boundary, Fact, Fault, Progress
 from gpuwhy.findings import Evidence, ReportWarning
 from gpuwhy.logs.exceptions import faults_of
-from gpuwhy.logs.passage import Passage
-from gpuwhy.logs.scan import passage_scanner, signatures
-from gpuwhy.logs.signature import Hit, compiled
+from gpuwhy.logs.passage import Passage, readings
+from gpuwhy.logs.scan import anchored_in
+from gpuwhy.logs.signature import Hit, Signature, compiled
 from gpuwhy.logs.skim import Skimmer
 from gpuwhy.logs.sources.driver_log import SIDE_LOG
-from gpuwhy.logs.tracebacks import Call, Chain, Mark, Opening, Raise, find_exceptions
+from gpuwhy.logs.tracebacks import Mark, Raised, find_exceptions
 from gpuwhy.symptoms import STICKY
 
 MOST_FACTS = 20_000  # in one log; past that, only the first of each kind and the last few hundred
@@ -23,55 +25,87 @@ _SENTENCE = (
 )
 _CODE = r"""(?:\braise \w+|warnings\.warn|print|\bif|\bassert .{0,80},) ?\(? ?f?["'][^"']{0,100}$"""
 _DEMOTED = r"Warning: (?!\[)"
+_offset = itemgetter(0)
 
 
 def read_log(name: str, read: Callable[[int], bytes]) -> list[Fact]:
     log = _Log()
     for first_line, data in Skimmer(read):
-        passage = Passage(name, first_line, data)
-        if passage.texts:
-            for fact in _facts_in(passage):
+        passages = [passage for passage in readings(name, first_line, data) if passage.texts]
+        if passages:
+            read_out = [_facts_in(passage, log.last_fault is not None) for passage in passages]
+            for fact in max(read_out, key=_richness) if read_out[1:] else read_out[0]:
                 log.add(fact)
-            log.last_line = passage.lines[-1]
+            log.last_line = passages[0].lines[-1]
     return log.close(name)
 
 
-def _facts_in(passage: Passage) -> list[Fact]:
-    scanner, by_anchor = passage_scanner(), list(signatures().values())
+def _richness(facts: list[Fact]) -> int:
+    """A word that is split in two, or run into the next, makes a message or a figure go unread."""
+
+    def weight(fact: Fact) -> int:
+        if not isinstance(fact, Fault):
+            return 12 if isinstance(fact, ReportWarning) else sum(field is not None for field in fact)
+        details = (fact.subject, fact.kernel, *(fact.allocation or ()), *(fact.collective or ()), *fact.frames)
+        generic = fact.symptom in ("exception", "child_failed", "unknown_gpu_error")
+        return 10 * (not generic) + sum(map(bool, details))
+
+    return sum(map(weight, facts))
+
+
+def _facts_in(passage: Passage, after_fault: bool) -> list[Fact]:
     marks: list[Mark] = []
     read: list[tuple[int, Fault]] = []
     others: list[tuple[int, Fact]] = []
-    harmless: list[int] = []
-    for end, index in scanner.find(passage.flat.encode("ascii", "replace")):  # one byte a character, so offsets agree
-        for signature in by_anchor[index]:
-            hit = signature.match(passage, end)
-            if hit is None or (signature.is_fault and _is_only_mentioned(hit)):
-                continue
-            found: Any
-            for found in signature.read(hit):
-                if isinstance(found, Opening | Call | Raise | Chain):
-                    marks.append(found)
-                elif isinstance(found, Fault):
-                    read.append((hit.start, _by_log_level(hit, found)))
-                else:
-                    others.append((hit.start, found))
-                    if isinstance(found, ReportWarning) and found.id.startswith("harmless."):
-                        harmless.append(hit.start)
-    read.sort(key=lambda pair: pair[0])
+    signs_of_work: list[tuple[int, Signature]] = []
+    for end, signature in anchored_in(passage.flat):
+        if signature.is_progress:
+            signs_of_work.append((end, signature))
+            continue
+        hit = signature.match(passage, end)
+        if hit is None or (signature.is_fault and _is_only_mentioned(hit)):
+            continue
+        found: Any
+        for found in signature.read(hit):
+            if isinstance(found, Mark):
+                marks.append(found)
+            elif isinstance(found, Fault):
+                read.append((hit.start, _by_log_level(hit, found)))
+            else:
+                others.append((hit.start, found))
     exceptions = find_exceptions(passage, marks) if marks else []
-    excused = {passage.line_start(offset): offset for offset in harmless}
-    found_faults = [
-        (offset, fault)
-        for offset, fault in faults_of(passage, exceptions, read)
-        if fault.severity == "fatal" or abs(excused.get(passage.line_start(offset), -999) - offset) > 300
-    ]
-    spans = [(raised.body_start, passage.piece_end(passage.piece_at(raised.start))) for raised in exceptions[:200]]
-    others = [
-        (offset, fact)
-        for offset, fact in others
-        if not isinstance(fact, Progress) or not any(start <= offset < end for start, end in spans)
-    ]
-    return [fact for _, fact in sorted([*found_faults, *others], key=lambda pair: pair[0])]
+    harmless = sorted(offset for offset, fact in others if isinstance(fact, ReportWarning))
+    read.sort(key=_offset)
+    faults = [pair for pair in faults_of(passage, exceptions, read) if not _is_excused(passage, harmless, *pair)]
+    first = 0 if after_fault else min(map(_offset, faults), default=len(passage.flat))
+    work = _progress(passage, signs_of_work, first, exceptions)
+    return [fact for _, fact in sorted([*faults, *others, *work], key=_offset)]
+
+
+def _progress(
+    passage: Passage, signs: list[tuple[int, Signature]], first_fault: int, exceptions: list[Raised]
+) -> Iterator[tuple[int, Fact]]:
+    """From the last loss before the first fault on. The code that a traceback shows is not progress."""
+    bodies = [(raised.body_start, raised.start) for raised in exceptions[:200]]
+    for end, signature in reversed(signs):
+        if any(start <= end < stop for start, stop in bodies) or not (hit := signature.match(passage, end)):
+            continue
+        for fact in signature.read(hit):
+            yield hit.start, fact
+            if end < first_fault and isinstance(fact, Progress) and fact.measured:
+                return
+
+
+def _is_excused(passage: Passage, harmless: list[int], offset: int, fault: Fault) -> bool:
+    """Whether it is only a part of a harmless message: on its line, or one of the errors that such messages quote."""
+    if fault.severity == "fatal" or not harmless:
+        return False
+    nearest = bisect_right(harmless, offset)
+    for start in harmless[max(nearest - 1, 0) : nearest + 1]:
+        quoted = fault.symptom in ("library_not_found", "not_supported") and 0 < offset - start < 200
+        if quoted or (abs(offset - start) < 300 and passage.line_start(start) == passage.line_start(offset)):
+            return True
+    return False
 
 
 def _is_only_mentioned(hit: Hit) -> bool:
@@ -103,7 +137,7 @@ class _Log:
         self._kinds: set[object] = set()
         self._since_progress: set[object] = set()
         self._last_fact_line = 0
-        self._troubled = False
+        self.last_fault: Evidence | None = None
 
     def add(self, fact: Fact) -> None:
         if isinstance(fact, Progress):
@@ -113,7 +147,7 @@ class _Log:
             self._since_progress.clear()
         elif isinstance(fact, Fault):
             key = fact[:1] + fact[2:10] + (bool(fact.frames), fact.allocation, fact.collective, fact.blamed_rank)
-            self._troubled, self._last_fact_line = True, fact.source.line or 0
+            self.last_fault, self._last_fact_line = fact.source, fact.source.line or 0
             if key in self._since_progress:
                 return
             self._since_progress.add(key)
@@ -125,13 +159,14 @@ class _Log:
         self._keep(fact)
 
     def _add_progress(self, progress: Progress) -> None:
-        last = (self._overflow or self.facts or [None])[-1]
-        if progress.source.line == self._last_fact_line and self._troubled and len(progress.source.text) < 400:
+        last = next(reversed(self._overflow or self.facts), None)
+        if progress.source == self.last_fault:
             return  # "step 7: out of memory" is not progress
         self._since_progress.clear()
         if isinstance(last, Progress):
             lines = last.lines + (progress.source != last.source)
-            (self._overflow or self.facts)[-1] = Progress(progress.source, lines, progress.finished or last.finished)
+            finished, measured = progress.finished or last.finished, progress.measured or last.measured
+            (self._overflow or self.facts)[-1] = Progress(progress.source, lines, finished, measured)
         else:
             self._keep(progress)
 
@@ -145,6 +180,6 @@ class _Log:
         self._kinds.add(kind)
 
     def close(self, name: str) -> list[Fact]:
-        if self._troubled and self.last_line - self._last_fact_line >= _QUIET_LINES:
+        if self.last_fault and self.last_line - self._last_fact_line >= _QUIET_LINES:
             self._keep(Progress(Evidence(name, self.last_line, ""), lines=1))
         return self.facts + self._overflow

@@ -66,6 +66,7 @@ class Signature(NamedTuple):
     before: str = ""  # must match right before it
     leads: bool = True  # False: too common to stop the scan of a long log; it is read only near one that does
     is_fault: bool = False
+    is_progress: bool = False  # these are many, and matter only from just before the first fault on
 
     def match(self, passage: Passage, end: int) -> Hit | None:
         start, groups = end - len(self.anchor), {}
@@ -96,7 +97,8 @@ def make_fault(hit: Hit, symptom: Symptom, severity: Severity = "error", **detai
         "blamed_rank": hit.number("blamed"),
         "time": origin.time,
     }
-    details["framework"] = origin.framework or details.get("framework")
+    if details.get("framework") in (None, "tensorflow", "jax"):  # these two share their messages
+        details["framework"] = origin.framework or details.get("framework")
     return Fault(symptom, hit.source, severity, **(fields | details))
 
 
@@ -113,8 +115,8 @@ def faults(
     def read(hit: Hit) -> Iterable[Fact]:
         return [make_fault(hit, symptom, severity, library=library, framework=framework, phase=phase)]
 
-    parts = [(message,) if isinstance(message, str) else message for message in messages]
-    return [Signature(part[0], read, *part[1:], is_fault=True) for part in parts]  # type: ignore[misc, call-arg]
+    parts: list[tuple[str, ...]] = [(message,) if isinstance(message, str) else message for message in messages]
+    return [fault_reader(part[0], read, *part[1:]) for part in parts]
 
 
 def fault_reader(anchor: str, read: Reader, then: str = "", before: str = "") -> Signature:

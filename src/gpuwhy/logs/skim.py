@@ -9,8 +9,9 @@ from gpuwhy.logs.scan import log_scanner
 WHOLE = 48 << 10  # a log this short is parsed entire
 CHUNK = 1 << 20
 TRACEBACK_REACH = 24 << 10
-BEHIND, AHEAD = 400, 1600
-TAIL, TAIL_AFTER_CAP = 1500, 64 << 10
+REPORT_REACH = 5000  # gpuwhy's own report is recognised by its first line
+BEHIND, AHEAD = 260, 1600
+TAIL, TAIL_AFTER_CAP = 1000, 64 << 10
 # What keeps time linear and memory flat when every line is an error.
 HITS_PER_ANCHOR = 20_000
 COPIES_PER_MESSAGE = 3
@@ -68,7 +69,8 @@ class Skimmer:
                 self._hits[index] += 1
                 if self._is_news(buffer, position, index):
                     traceback = buffer.rfind(b"Traceback", max(position - TRACEBACK_REACH, 0), position)
-                    start = position - BEHIND if traceback < 0 else min(traceback, position) - BEHIND
+                    report = buffer.rfind(b"error[", max(position - REPORT_REACH, 0), position)
+                    start = min(found for found in (traceback, report, position) if found >= 0) - BEHIND
                     windows.append(_whole_lines(buffer, start, position + AHEAD))
                 position += len(literal)
             else:

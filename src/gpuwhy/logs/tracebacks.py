@@ -11,6 +11,10 @@ _FRAME_GAP = 2500  # characters of other text after which a traceback counts as 
 _MESSAGE_PIECES, _MESSAGE_LENGTH = 12, 2400
 _ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap", "spawn_main", "_wrap")
 _NAME = r"(?:[A-Za-z_]\w{0,60}\.){0,12}_?[A-Z]\w{0,60}"
+# Clean-up at exit, and the threads of logging services.
+_BESIDE_THE_JOB = (
+    r"^\S+:(?:_run_finalizers|_exit_function|_exitfunc|__del__|_shutdown)\b|:_bootstrap_inner .*[/\\]wandb[/\\]"
+)
 _SHRUGGED_OFF = r"(?i:Exception ignored|--- Logging error|Error in atexit|Exception in (?:ASGI|callback))"
 
 
@@ -88,7 +92,9 @@ def find_exceptions(passage: Passage, marks: Iterable[Mark]) -> list[Raised]:
         frames = tuple(traceback.frames[-60:]) if traceback else ()
         start = traceback.start if traceback else mark.offset
         end = _message_end(passage, mark.offset, stream)
-        found.append(Raised(mark.name, start, mark.offset, end, frames, _severity(passage, traceback, mark), stream, chain))
+        found.append(
+            Raised(mark.name, start, mark.offset, end, frames, _severity(passage, traceback, mark), stream, chain)
+        )
 
     for mark in sorted(marks, key=lambda mark: mark.offset):
         stream = passage.origin(passage.piece_at(mark.offset)).stream
@@ -132,9 +138,9 @@ def _unusual_exception(passage: Passage, traceback: _Open, stream: str, limit: i
     first = passage.piece_at(traceback.last) + 1
     for piece in range(first, min(first + 6, len(passage.texts))):
         match = compiled(rf"({_NAME})(?::|$)").match(passage.texts[piece])
-        if match and passage.starts[piece] < limit and passage.origin(piece).stream == stream:
-            if compiled(r"[a-z][A-Z]|\.|^Exception$").search(match[1]):
-                return Raise(passage.starts[piece], match[1])
+        is_next = passage.starts[piece] < limit and passage.origin(piece).stream == stream
+        if match and is_next and compiled(r"[a-z][A-Z]|\.|^Exception$").search(match[1]):
+            return Raise(passage.starts[piece], match[1])
     return None
 
 
@@ -146,19 +152,22 @@ def _stands_alone(passage: Passage, mark: Raise) -> bool:
     if passage.starts_line(mark.offset):
         return True
     before = passage.flat[max(mark.offset - 30, 0) : mark.offset]
-    return passage.flat[end : end + 1] in ": " and not compiled(r"(?:except|raise|class|after|Caught) $|[('\"=]$").search(before)
+    return passage.flat[end : end + 1] in ": " and not compiled(
+        r"(?:except|raise|class|after|Caught) $|[('\"=]$"
+    ).search(before)
 
 
 def _severity(passage: Passage, traceback: _Open | None, mark: Raise) -> Severity:
     start = traceback.start if traceback else mark.offset
     lead = passage.flat[max(start - 240, 0) : start]
-    if compiled(_SHRUGGED_OFF).search(lead):
+    outermost = " ".join(f"{frame.file}:{frame.function}" for frame in traceback.frames[:3]) if traceback else ""
+    if compiled(_SHRUGGED_OFF).search(lead) or compiled(_BESIDE_THE_JOB).search(outermost):
         return "note"
     piece = passage.piece_at(start)
     uncaught = traceback and (
-        compiled(r"(?:Error|Exception|Interrupt) ?$").search(lead[-12:])  # IPython names it above the traceback
-        and not passage.starts_line(start)
-        or traceback.frames and traceback.frames[0].function in _ENTRY_POINTS
+        (compiled(r"(?:Error|Exception|Interrupt) ?$").search(lead[-12:])  # IPython names it above the traceback
+        and not passage.starts_line(start))
+        or (traceback.frames and traceback.frames[0].function in _ENTRY_POINTS)
     )  # fmt: skip
     shares_line = not passage.starts_line(start)
     levels = {passage.origin(piece).level}
@@ -180,7 +189,9 @@ def _message_end(passage: Passage, start: int, stream: str) -> int:
             break
         if other.stream not in (stream, "") or other.level not in (origin.level, None):
             break
-        if compiled(r"Warning: |^(?:srun|slurmstepd|wandb|terminate called|\+-{9})").search(passage.texts[piece], 0, 240):
+        if compiled(r"Warning: |^(?:srun|slurmstepd|wandb|terminate called|\+-{9})").search(
+            passage.texts[piece], 0, 240
+        ):
             break
         last = piece
     return min(passage.piece_end(last), start + _MESSAGE_LENGTH)

@@ -52,7 +52,7 @@ def _variable(hit: Hit) -> Iterable[Fact]:
     name = hit.passage.flat[hit.start : hit.end].partition("=")[0].rstrip("\"'] ")
     lead = hit.line_before()
     in_python = lead.endswith(("environ['", 'environ["'))
-    in_shell = compiled(rf"(?:^|export |^set |\$env:|-e |env |[$#>!+;] ?|=\S* )$").search(lead)
+    in_shell = compiled(r"(?:^|export |^set |\$env:|-e |env |[$#>!+;] ?|=\S* )$").search(lead)
     before_command = compiled(r" ?(?:python|torchrun|accelerate|deepspeed|vllm|bash|\./)").match(hit.after(20))
     if (in_python or in_shell or before_command) and not lead[-1:].isalnum() and not lead.endswith("_"):
         yield Variable(hit.source, name, hit.groups["value"].strip("\"'"))
@@ -60,11 +60,14 @@ def _variable(hit: Hit) -> Iterable[Fact]:
 
 SIGNATURES = [
     Signature("python", _command, r"[\d.]*(?:\.exe)? (?:-[uOB] )*(?:-m \w|\S+\.py\b)", leads=False),
-    *(Signature(name, _command, r"-", leads=False) for name in ("torchrun ", "deepspeed ", "mpirun ", "horovodrun ", "srun ", "docker run ")),
+    *(
+        Signature(name, _command, r"-", leads=False)
+        for name in ("torchrun ", "deepspeed ", "mpirun ", "horovodrun ", "srun ", "docker run ")
+    ),
     *(Signature(name, _command, r"\S") for name in ("accelerate launch ", "vllm serve ")),
     *(Signature(anchor, lambda hit: []) for anchor in (".py --", "VISIBLE_DEVICES=")),
     *(
         Signature(prefix, _variable, rf"""\w{{0,60}}(?:["']\] ?= ?|=)(?P<value>{_VALUE})""", leads=False)
         for prefix in _PREFIXES
     ),
-]  # fmt: skip
+]

@@ -14,9 +14,13 @@ SIGNATURES = [
     ),
     *faults(
         "not_exposed",
-        "could not select device driver", "invalid runtime name: nvidia", "unresolvable CDI devices",
+        "could not select device driver",
+        "invalid runtime name: nvidia",
+        "unresolvable CDI devices",
         ("Failed to initialize NVML: ", r"(?:Unknown Error|Insufficient Permissions|GPU access blocked)"),
-        "but no adapters were found", "Insufficient nvidia.com/gpu", ("nvidia-smi", r'"?: executable file not found'),
+        "but no adapters were found",
+        "Insufficient nvidia.com/gpu",
+        ("nvidia-smi", r'"?: executable file not found'),
         ("/dev/nvidia", r"\w*\)?:? ?\(?Permission denied"),
     ),
     *faults("not_exposed", "The NVIDIA Driver was not detected", severity="warning"),
@@ -24,12 +28,20 @@ SIGNATURES = [
     *faults("driver_not_loaded", "nvml error: driver not loaded", "initialization error: driver error"),
     *faults("driver_not_found", ("load library failed: libnvidia-ml", "")),
     *faults("oom_kill", ("OOMKilled", r'(?!"?: ?false)'), "The node was low on resource: memory", severity="fatal"),
-    *faults("disk_full", "low on resource: ephemeral-storage", "ephemeral local storage usage exceeds", severity="fatal"),
-    *faults("time_limit", "active longer than specified deadline", "longer than the specified deadline", severity="fatal"),
+    *faults(
+        "disk_full", "low on resource: ephemeral-storage", "ephemeral local storage usage exceeds", severity="fatal"
+    ),
+    *faults(
+        "time_limit", "active longer than specified deadline", "longer than the specified deadline", severity="fatal"
+    ),
     *faults(
         "cancelled",
-        ("failed liveness probe", ""), ("failed startup probe", ""), ("Preempted by ", ""), "in response to imminent node shutdown",
-        "TerminationByKubelet", "Spot instance interruption",
+        ("failed liveness probe", ""),
+        ("failed startup probe", ""),
+        ("Preempted by ", ""),
+        "in response to imminent node shutdown",
+        "TerminationByKubelet",
+        "Spot instance interruption",
         severity="fatal",
     ),
-]  # fmt: skip
+]

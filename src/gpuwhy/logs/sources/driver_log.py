@@ -36,7 +36,9 @@ SIGNATURES = [
     fault_reader("[E] Kernel (", _missing_kernel, r"(?P<symbol>\w{1,400})\) cannot be found"),
     fault_reader("an exception of type CUDBG_EXCEPTION_", _dumped_exception, r"(?P<kind>[A-Z_]+)"),
     fault_reader("= Invalid __", _bad_access, r"(?:global|shared|local)__ (?:read|write|atomic)"),
-    *faults("bad_access_seen", ("CUDA Exception: ", r"(?:Warp|Lane|Device) (?:Illegal|Out-of-range|Misaligned) Address")),
+    *faults(
+        "bad_access_seen", ("CUDA Exception: ", r"(?:Warp|Lane|Device) (?:Illegal|Out-of-range|Misaligned) Address")
+    ),
     *faults("bad_ordinal", ("Invalid device number ", r"(?P<subject>\d{1,3}) provided"), severity="note"),
     *faults("size_limit", ("[E] ", r".{0,80}(?:[Gg]rid|[Bb]lock|[Ss]hared memory).{0,80}exceed"), severity="note"),
-]  # fmt: skip
+]

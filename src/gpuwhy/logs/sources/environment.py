@@ -18,7 +18,7 @@ def _package(hit: Hit) -> Iterable[Fact]:
     stem = compiled(r"[\w-]{0,30}$").search(hit.before(30))
     name = ((stem[0] if stem else "") + hit.passage.flat[hit.start : hit.end]).lower().replace("_", "-")
     name, version = compiled(r"[ =:]|-\d").split(name)[0], hit.groups["version"]
-    if hit.after(1) == "/" or hit.before(len(stem[0]) + 1 if stem else 1)[:1] in "/\\" != "":
+    if hit.after(1) == "/" or hit.before(len(stem[0]) + 1 if stem else 1)[:1] in ("/", "\\"):
         return
     yield Package(hit.source, name, version)
     if name in _FRAMEWORK_OF:
@@ -78,18 +78,34 @@ SIGNATURES = [
     Signature("NVCC architecture flags: ", _gencode),
     Signature("ROCM used to build PyTorch", lambda hit: [Platform(hit.source, vendor="amd")], r" ?: \d"),
     Signature("Paddle compiled with cuda: False", lambda hit: [Build(hit.source, "paddle", cuda=())]),
-    Signature("driver version", lambda hit: [Driver(hit.source, hit.version("version"))], r" ?(?::| is)? ?(?P<version>[3-9]\d\d\.[\d.]{2,9})", leads=False),
-    Signature("nvidia driver", lambda hit: [Driver(hit.source, hit.version("version"))], r":? (?P<version>[3-9]\d\d\.[\d.]{2,9})", leads=False),
+    Signature(
+        "driver version",
+        lambda hit: [Driver(hit.source, hit.version("version"))],
+        r" ?(?::| is)? ?(?P<version>[3-9]\d\d\.[\d.]{2,9})",
+        leads=False,
+    ),
+    Signature(
+        "nvidia driver",
+        lambda hit: [Driver(hit.source, hit.version("version"))],
+        r":? (?P<version>[3-9]\d\d\.[\d.]{2,9})",
+        leads=False,
+    ),
     Signature("Cuda compilation tools, release ", _library("toolkit"), _VERSION),
     Signature("Build cuda_", _library("toolkit"), _VERSION),
     Signature("CUDA runtime version", _library("toolkit"), rf" ?: {_VERSION}", leads=False),
     Signature(
-        "cuda", _library("stated cuda"), r"(?:/cuDNN)?(?: [Vv]ersion)?[ :_=-]{1,3}v?(?P<version>(?:[89]|1[0-3])\.\d)\b(?![\d.]* \|)",
-        r"(?<!Driver Version: \d\d\d\.\d\d )(?<!\.\d\d\.\d\d )(?<!\.\d\d\d\.\d\d )(?<![\w/\\-])", leads=False,
+        "cuda",
+        _library("stated cuda"),
+        r"(?:/cuDNN)?(?: [Vv]ersion)?[ :_=-]{1,3}v?(?P<version>(?:[89]|1[0-3])\.\d)\b(?![\d.]* \|)",
+        r"(?<!Driver Version: \d\d\d\.\d\d )(?<!\.\d\d\.\d\d )(?<!\.\d\d\d\.\d\d )(?<![\w/\\-])",
+        leads=False,
     ),
-    *(Signature(anchor, _system("windows"), leads=False) for anchor in ("\\site-packages\\", "Microsoft Windows", "[WinError", "64_1")),
+    *(
+        Signature(anchor, _system("windows"), leads=False)
+        for anchor in ("\\site-packages\\", "Microsoft Windows", "[WinError", "64_1")
+    ),
     Signature(":\\", _system("windows"), r"\w", r"(?<!\w)[A-Za-z]", leads=False),
     *(Signature(anchor, _system("wsl"), leads=False) for anchor in ("microsoft-standard", "/usr/lib/wsl")),
     Signature("/Users/", _system("macos"), before=r"""(?:^|[ "'])""", leads=False),
     *(Signature(anchor, _system("macos"), leads=False) for anchor in ("OS: macOS", "/opt/homebrew/", "-darwin.so")),
-]  # fmt: skip
+]

@@ -25,8 +25,12 @@ _RANK = r"(?P<rank>\d{1,6})"
 _BLOCK = rf"(?:host ?: (?P<host>\S+) )?rank ?:? ?{_RANK} \(local.rank: \d+\) ?"
 
 SIGNATURES = [
-    fault_reader("failed (exitcode: ", _exit, rf"{_STATUS}\) local_rank: (?P<local_rank>\d{{1,4}}) \(pid: (?P<pid>{NUMBER})"),
-    fault_reader("(first observed failure)", _exit, rf".{{0,120}}?{_BLOCK}exitcode ?: {_STATUS}(?: \(pid: (?P<pid>{NUMBER}))?"),
+    fault_reader(
+        "failed (exitcode: ", _exit, rf"{_STATUS}\) local_rank: (?P<local_rank>\d{{1,4}}) \(pid: (?P<pid>{NUMBER})"
+    ),
+    fault_reader(
+        "(first observed failure)", _exit, rf".{{0,120}}?{_BLOCK}exitcode ?: {_STATUS}(?: \(pid: (?P<pid>{NUMBER}))?"
+    ),
     Signature("exitcode :", _member, rf" -?\d+ \(pid: (?P<pid>{NUMBER})", _BLOCK, leads=False),
     Signature("Sending process ", _member, rf"(?P<pid>{NUMBER}) closing signal"),
     Signature("Killing subprocess ", _member, rf"(?P<pid>{NUMBER})"),
@@ -36,19 +40,45 @@ SIGNATURES = [
     fault_reader("terminated with exit code ", _exit, _STATUS, r"process (?P<local_rank>\d{1,4}) "),
     fault_reader("terminated with code ", _exit, _STATUS, r"PID \d+ "),
     fault_reader("died with <Signals.SIG", _exit, r"(?P<name>[A-Z]+)"),
-    fault_reader("noticed that process rank ", _exit, rf"{_RANK} with PID \d+ on node (?P<host>\S+) exited on signal (?P<signal>\d\d?)"),
+    fault_reader(
+        "noticed that process rank ",
+        _exit,
+        rf"{_RANK} with PID \d+ on node (?P<host>\S+) exited on signal (?P<signal>\d\d?)",
+    ),
     fault_reader("exited with code ", _exit, _STATUS, r"(?:[_-]\d|[Cc]ontainer\b.{0,80}|[Pp]rocess) "),
     fault_reader("exit code", _exit, r":? (?P<status>13[4-79])\b"),
     fault_reader("Exited (", _exit, r"(?P<status>13[4-79])\)"),
-    *faults("child_failed", "returned a non-zero exit code", "exited with non-zero status", "BAD TERMINATION OF ONE OF YOUR", severity="fatal"),
-    *faults("cancelled", ("got signal: ", r"(?P<subject>1)\b"), ("Received ", r"(?P<subject>Signals\.SIGHUP|1) death signal"), severity="fatal"),
-    *faults("sigterm", ("got signal: ", r"15\b"), ("death signal, shutting down", "", r"(?:SIGTERM|15) "), severity="fatal"),
-    *faults("interrupted", ("got signal: ", r"2\b"), severity="fatal"),
-    *faults("oom_kill", "due to the node running low on memory", "killed due to memory pressure", "RayOutOfMemoryError", library="ray"),
     *faults(
-        "child_failed", "The actor died unexpectedly", "The worker died unexpectedly", "Worker unexpectedly exits with",
+        "child_failed",
+        "returned a non-zero exit code",
+        "exited with non-zero status",
+        "BAD TERMINATION OF ONE OF YOUR",
+        severity="fatal",
+    ),
+    *faults(
+        "cancelled",
+        ("got signal: ", r"(?P<subject>1)\b"),
+        ("Received ", r"(?P<subject>Signals\.SIGHUP|1) death signal"),
+        severity="fatal",
+    ),
+    *faults(
+        "sigterm", ("got signal: ", r"15\b"), ("death signal, shutting down", "", r"(?:SIGTERM|15) "), severity="fatal"
+    ),
+    *faults("interrupted", ("got signal: ", r"2\b"), severity="fatal"),
+    *faults(
+        "oom_kill",
+        "due to the node running low on memory",
+        "killed due to memory pressure",
+        "RayOutOfMemoryError",
+        library="ray",
+    ),
+    *faults(
+        "child_failed",
+        "The actor died unexpectedly",
+        "The worker died unexpectedly",
+        "Worker unexpectedly exits with",
         "A worker died or was killed while executing",
         library="ray",
     ),
     *faults("cancelled", "because its node has died", "missed too many heartbeats", library="ray"),
-]  # fmt: skip
+]

@@ -25,7 +25,7 @@ def _card(hit: Hit) -> Iterable[Fact]:
         name,
         total_bytes=int(hit.groups["total"]) * MIB,
         used_bytes=int(hit.groups["used"]) * MIB,
-        exclusive=mode and mode != "Default" or None,
+        exclusive=(mode and mode != "Default") or None,
         mig=bool(compiled(r"[ |]*Enabled").match(hit.after(30))) or None,
         display=display == "On" if display else None,
     )
@@ -38,15 +38,21 @@ def _process(hit: Hit) -> Iterable[Fact]:
 
 
 SIGNATURES = [
-    Signature("NVIDIA-SMI ", _header, rf"[\d.]+ Driver Version: (?P<driver>{VERSION})(?: CUDA Version: (?P<cuda>{VERSION}))?"),
     Signature(
-        "MiB /", _card, r" ?(?P<total>\d{1,7})MiB(?: ?\| ?\S+ (?P<mode>Default|E\. ?Process|E\. ?Thread|Prohibited))?",
+        "NVIDIA-SMI ", _header, rf"[\d.]+ Driver Version: (?P<driver>{VERSION})(?: CUDA Version: (?P<cuda>{VERSION}))?"
+    ),
+    Signature(
+        "MiB /",
+        _card,
+        r" ?(?P<total>\d{1,7})MiB(?: ?\| ?\S+ (?P<mode>Default|E\. ?Process|E\. ?Thread|Prohibited))?",
         r"\| ?(?P<used>\d{1,7})",
     ),
     Signature(
-        "MiB", _process, r"(?! ?/)",
+        "MiB",
+        _process,
+        r"(?! ?/)",
         r"(?:^|[| ])(?P<gpu>\d{1,2}) (?:(?:N/A|\d{1,2}) (?:N/A|\d{1,2}) )?(?P<pid>\d{1,9}) (?P<kind>[CGM](?:\+[CG])?) "
         r"(?P<name>[^|]{1,100}?) (?P<used>\d{1,7})",
         leads=False,
     ),
-]  # fmt: skip
+]

@@ -56,7 +56,9 @@ SIGNATURES = [
     Signature("During handling of the above exception", _chain, leads=False),
     Signature("was the direct cause of the following", _chain, leads=False),
     Signature(
-        'File "', _call, rf'(?P<file>[^"]{{1,400}})", line (?P<line>{NUMBER})(?:, in (?P<function>\S+)|(?!\d| in ))',
+        'File "',
+        _call,
+        rf'(?P<file>[^"]{{1,400}})", line (?P<line>{NUMBER})(?:, in (?P<function>\S+)|(?!\d| in ))',
         leads=False,
     ),
     Signature("File ", _call, rf'(?P<file>[^\s"]{{1,400}}):(?P<line>{NUMBER}), in (?P<function>[\w.<>]+)', leads=False),
@@ -78,4 +80,4 @@ SIGNATURES = [
     *faults("crash", "Windows fatal exception: access violation", "The Kernel crashed while executing"),
     *faults("bus_error", "Fatal Python error: Bus error", severity="fatal"),
     *faults("float_trap", "Fatal Python error: Floating", severity="fatal"),
-]  # fmt: skip
+]

@@ -17,14 +17,14 @@ def _created_device(hit: Hit) -> Iterable[Fact]:
 def _card_memory(hit: Hit) -> Iterable[Fact]:
     total, free = hit.size("total") or 0, hit.size("free") or 0
     number = compiled(r"Found device (\d{1,2}) with").findall(hit.before())
-    yield Device(hit.source, int(number[-1]) if number else 0, total_bytes=total, used_bytes=total - free, moment="before")
+    yield Device(
+        hit.source, int(number[-1]) if number else 0, total_bytes=total, used_bytes=total - free, moment="before"
+    )
 
 
 def _opened_library(hit: Hit) -> Iterable[Fact]:
-    version = hit.groups["version"]
-    cuda = parse_version(version if "." in version else f"{version[:-1]}.{version[-1]}")
-    if "." in version or len(version) == 3 or version < "99" and version[0] in "89":
-        yield Build(hit.source, "tensorflow", cuda=cuda)
+    digits = hit.groups["version"].replace(".", "")  # 10.1, or 101 on Windows
+    yield Build(hit.source, "tensorflow", cuda=(int(digits[:-1]), int(digits[-1])))
 
 
 def _wrong_cudnn(hit: Hit) -> Iterable[Fact]:
@@ -35,64 +35,111 @@ def _wrong_cudnn(hit: Hit) -> Iterable[Fact]:
 
 def _backing_off(hit: Hit) -> Iterable[Fact]:
     """The pool asks for less and less until it gets some."""
-    yield make_fault(hit, "gpu_oom", "warning", library="pool", phase="startup", allocation=Allocation(hit.size("size")))
+    yield make_fault(
+        hit, "gpu_oom", "warning", library="pool", phase="startup", allocation=Allocation(hit.size("size"))
+    )
 
 
 SIGNATURES = [
     Signature(" MB memory", _created_device, before=rf"GPU:(?P<gpu>\d{{1,2}}) with (?P<megabytes>{NUMBER})"),
     Signature("totalMemory: ", _card_memory, rf"(?P<total>{SIZE}) freeMemory: (?P<free>{SIZE})"),
     Signature("Total memory: ", _card_memory, rf"(?P<total>{SIZE}) Free memory: (?P<free>{SIZE})"),
-    Signature("opened dynamic library ", _opened_library, r"(?:libcudart\.so\.|cudart64_)(?P<version>\d+(?:\.\d)?)"),
-    Signature("opened CUDA library ", _opened_library, r"(?:libcublas\.so\.|cublas64_)(?P<version>\d+(?:\.\d)?)"),
+    *(
+        Signature(
+            anchor, _opened_library, r"(?:lib)?(?:cudart|cublas)(?:\.so\.|64_)(?P<version>\d{1,2}\.\d|1\d\d|[89]\d)"
+        )
+        for anchor in ("opened dynamic library ", "opened CUDA library ")
+    ),
     Signature(
-        "XLA backend allocating ", lambda hit: [Reservation(hit.source, "jax", hit.number("gpu"), hit.number("pool"))],
+        "XLA backend allocating ",
+        lambda hit: [Reservation(hit.source, "jax", hit.number("gpu"), hit.number("pool"))],
         r"(?P<pool>\d{1,15}) bytes on device (?P<gpu>\d{1,2})",
     ),
     fault_reader(
-        "Loaded runtime CuDNN library: ", _wrong_cudnn,
+        "Loaded runtime CuDNN library: ",
+        _wrong_cudnn,
         rf"(?P<loaded>{VERSION}).{{0,60}}?compiled with:? (?P<needed>{VERSION})",
     ),
     fault_reader(
-        "failed to allocate ", _backing_off,
+        "failed to allocate ",
+        _backing_off,
         rf"(?:device memory of )?(?P<size>{SIZE}) \(\d+ bytes\)(?: from device|: RESOURCE)",
     ),
     *faults(
         "gpu_oom",
-        ("OOM when allocating ", r"(?!.{0,200}allocator (?:cpu|mklcpu))"), "Dst tensor is not initialized",
-        "failed to allocate memory [Op:", ("failed to allocate memory", r" \[\[", r"ResourceExhaustedError.*"),
-        framework="tensorflow", phase="run",
+        ("OOM when allocating ", r"(?!.{0,200}allocator (?:cpu|mklcpu))"),
+        "Dst tensor is not initialized",
+        "failed to allocate memory [Op:",
+        ("failed to allocate memory", r" \[\[", r"ResourceExhaustedError.*"),
+        framework="tensorflow",
+        phase="run",
     ),
     *faults("host_oom", ("OOM when allocating ", r".{0,200}allocator (?:cpu|mklcpu)"), framework="tensorflow"),
     *faults(
-        "gpu_oom", ("_bfc) ran out of memory trying", r"(?!.{0,160}not a failure)", r"GPU_\d+"),
-        severity="warning", phase="run",
+        "gpu_oom",
+        ("_bfc) ran out of memory trying", r"(?!.{0,160}not a failure)", r"GPU_\d+"),
+        severity="warning",
+        phase="run",
     ),
-    *faults("pinned_memory", ("failed to alloc ", r"\d+ bytes on host"), "could not allocate pinned host memory", severity="warning"),
+    *faults(
+        "pinned_memory",
+        ("failed to alloc ", r"\d+ bytes on host"),
+        "could not allocate pinned host memory",
+        severity="warning",
+    ),
     *faults(
         "handle_failed",
-        "Failed to get convolution algorithm", "DNN library is not found", "DNN library initialization failed",
+        "Failed to get convolution algorithm",
+        "DNN library is not found",
+        "DNN library initialization failed",
         "Fail to find the dnn implementation",
-        library="cudnn", framework="tensorflow", phase="handle",
+        library="cudnn",
+        framework="tensorflow",
+        phase="handle",
     ),
     *faults(
-        "handle_failed", "without BLAS support", "Failed to initialize BLAS support", "No blas support for stream",
-        library="cublas", framework="tensorflow", phase="handle",
+        "handle_failed",
+        "without BLAS support",
+        "Failed to initialize BLAS support",
+        "No blas support for stream",
+        library="cublas",
+        framework="tensorflow",
+        phase="handle",
     ),
     *faults(
-        "library_failed", ("Blas ", r"\w{3,20} launch failed"), ("failed to run cuBLAS routine", ""),
-        library="cublas", framework="tensorflow",
+        "library_failed",
+        ("Blas ", r"\w{3,20} launch failed"),
+        ("failed to run cuBLAS routine", ""),
+        library="cublas",
+        framework="tensorflow",
     ),
     *faults(
-        "library_failed", ("cuDNN ", r"(?:\w+ ){0,3}launch failure"), "Failed to call ThenRnn", "Failed to call DoRnn",
-        library="cudnn", framework="tensorflow",
+        "library_failed",
+        ("cuDNN ", r"(?:\w+ ){0,3}launch failure"),
+        "Failed to call ThenRnn",
+        "Failed to call DoRnn",
+        library="cudnn",
+        framework="tensorflow",
     ),
     *faults("no_algorithm", "No algorithm worked", library="cudnn", framework="tensorflow"),
     *faults("launch_failed", "Unexpected Event status: 1", severity="note"),
-    *faults("no_gpu_backend", "no supported devices found for platform CUDA", "Cannot assign a device for operation", "GPU device not found", framework="tensorflow"),
+    *faults(
+        "no_gpu_backend",
+        "no supported devices found for platform CUDA",
+        "Cannot assign a device for operation",
+        "GPU device not found",
+        framework="tensorflow",
+    ),
     *faults("library_not_found", "Cannot dlopen some GPU libraries", severity="warning", framework="tensorflow"),
+    *faults("driver_insufficient", "ossibly insufficient driver version", severity="note"),
     *faults("driver_mismatch", "does not match DSO version", severity="warning"),
     *faults("driver_not_found", "kernel driver does not appear to be running", severity="warning"),
-    *faults("arch_unsupported", "not built with CUDA kernel binaries compatible", "Ignoring visible gpu device", severity="warning"),
+    *faults(
+        "arch_unsupported",
+        "not built with CUDA kernel binaries compatible",
+        "Ignoring visible gpu device",
+        severity="warning",
+    ),
     *faults("bad_ordinal", "listed an invalid GPU id", "listed an invalid Device id"),
     *faults("library_not_found", ("libdevice not found at", ""), "No PTX compilation provider is available"),
     *faults("library_not_found", ("Can't find libdevice directory", ""), severity="warning"),
@@ -101,4 +148,4 @@ SIGNATURES = [
     *faults("not_finite", "Tensor had NaN values", "Tensor had Inf values", "Nan in summary histogram"),
     *faults("shape_mismatch", "Incompatible shapes: [", "Matrix size-incompatible", framework="tensorflow"),
     *faults("size_limit", "work_element_count > 0"),
-]  # fmt: skip
+]

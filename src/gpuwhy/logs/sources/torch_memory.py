@@ -30,8 +30,8 @@ def _allocation(hit: Hit) -> Iterable[Fact]:
         by_pid=tuple((int(pid), parse_size(size)) for pid, size in listed),
     )
     gpu = compiled(r"GPU (\d{1,2})\b").search(text, 0, 40)
-    details = {"gpu": int(gpu[1])} if gpu else {}
-    return [make_fault(hit, "gpu_oom", framework="torch", phase="run", allocation=allocation, **details)]
+    hit = hit._replace(groups={"gpu": gpu[1]} if gpu else {})
+    return [make_fault(hit, "gpu_oom", framework="torch", phase="run", allocation=allocation)]
 
 
 def _async_allocation(hit: Hit) -> Iterable[Fact]:
@@ -48,17 +48,28 @@ SIGNATURES = [
     fault_reader("would exceed allowed memory", _async_allocation),
     *faults(
         "gpu_oom",
-        ("Error: Allocation on device", ""), "No executable batch size found", "MPS backend out of memory",
+        ("Error: Allocation on device", ""),
+        "No executable batch size found",
+        "MPS backend out of memory",
         ("NVML_SUCCESS == r", r" INTERNAL ASSERT FAILED at \S{0,120}CachingAllocator"),
         "Some modules are dispatched on the CPU or the disk",
-        framework="torch", phase="run",
+        framework="torch",
+        phase="run",
     ),
     *faults("gpu_oom", "memory allocation failed with OOM on device", severity="note", phase="run"),
-    *faults("host_oom", "DefaultCPUAllocator: can't allocate", "DefaultCPUAllocator: not enough memory", "not enough memory: you tried"),
+    *faults(
+        "host_oom",
+        "DefaultCPUAllocator: can't allocate",
+        "DefaultCPUAllocator: not enough memory",
+        "not enough memory: you tried",
+    ),
     *faults("pinned_memory", ("out of memory", r".{0,200}(?:CachingHostAllocator|THCCachingHostAllocator)")),
     *faults(
         "shm_full",
-        "insufficient shared memory", "are out of shared memory", "unable to write to file </torch_",
-        "unable to allocate shared memory", ("unable to resize file </torch_", ""),
+        "insufficient shared memory",
+        "are out of shared memory",
+        "unable to write to file </torch_",
+        "unable to allocate shared memory",
+        ("unable to resize file </torch_", ""),
     ),
-]  # fmt: skip
+]

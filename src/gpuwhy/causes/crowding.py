@@ -1,0 +1,180 @@
+"""Other processes held the GPU's memory."""
+
+from collections.abc import Iterable
+
+from gpuwhy.causes import advice
+from gpuwhy.causes.cause import UNKNOWN, Answer, Cause, answer
+from gpuwhy.causes.incident import Incident
+from gpuwhy.causes.occupancy import (
+    Occupancy,
+    in_worker_pool,
+    occupancy,
+    of_card,
+    out_of_memory,
+    tiny_pool,
+    with_figures,
+)
+from gpuwhy.causes.parameter_servers import exposed_parameter_server
+from gpuwhy.facts import Support, Unknown
+from gpuwhy.findings import Step
+from gpuwhy.units import GIB, show_size
+
+_LIST_HOLDERS = "nvidia-smi --query-compute-apps=gpu_bus_id,pid,process_name,used_memory --format=csv"
+
+
+def _strength(incident: Incident, card: Occupancy) -> Support:
+    """A crowded card shows the cause only if memory is what failed."""
+    if out_of_memory(incident):
+        return "shown" if card.measured else "supported"
+    nearly_full = card.total - card.others - card.siblings < max(1.5 * GIB, card.total * 0.04)
+    return "supported" if nearly_full or incident.symptom == "handle_failed" else "hinted"
+
+
+def _taken(incident: Incident) -> Answer:
+    card, failed = occupancy(incident), out_of_memory(incident)
+    if isinstance(card, Unknown):
+        return _taken_without_figures(incident)
+    if failed and failed.symptom == "share_not_free" and card.others < card.total * 0.12:
+        return Answer("hinted", f"other processes held {of_card(incident, card.others, card)}")
+    if card.culprit == "others" or (failed and failed.symptom == "share_not_free"):
+        whose = ", not part of this job," if card.measured else ""
+        holder = f"{card.who}{whose}" if card.who else "something outside this process"
+        return with_figures(
+            incident, card, _strength(incident, card), f"{holder} held {of_card(incident, card.others, card)}"
+        )
+    if card.culprit is None:
+        return with_figures(incident, card, "hinted", f"other processes held {of_card(incident, card.others, card)}")
+    if card.culprit != "own" and not card.measured:
+        return UNKNOWN
+    if card.own is None and not card.siblings:
+        return Answer(
+            "contradicted", f"GPU {incident.card_index} had {show_size(card.total - card.others)} free without this job"
+        )
+    if card.others > card.total * 0.25:
+        return Answer("contradicted", "the job would not have fitted even with the card to itself")
+    return Answer("contradicted", f"other jobs held only {show_size(card.others)} of the card")
+
+
+def _taken_without_figures(incident: Incident) -> Answer:
+    fault, failed = incident.fault, out_of_memory(incident)
+    if tiny := tiny_pool(incident):
+        pool = show_size(tiny.pool_bytes or 0)
+        return answer(
+            "supported", f"TensorFlow found only {pool} free when it started: something else held the card", tiny
+        )
+    if failed and failed.symptom == "share_not_free":
+        return answer("supported", "another process was using the card as the server measured it", failed)
+    if (
+        failed
+        and failed.phase == "startup"
+        and failed.library != "pool"
+        and not fault.rank
+        and not in_worker_pool(incident)
+    ):
+        return answer(
+            "supported", "there was no room even to start: the card was full before this process used it", failed
+        )
+    if failed and failed.library == "pool":
+        return answer("hinted", "the framework could not get its usual share of the card at start", failed)
+    if fault.gpu and incident.called("parallel_apply"):
+        return answer("hinted", f"only the replica on GPU {fault.gpu} failed: another process may be using that card")
+    if incident.called("parallel_apply") and incident.symptom == "handle_failed":
+        return answer("hinted", "a replica failed as it first set up its GPU: one of the cards may be in use")
+    return UNKNOWN
+
+
+def _free_a_card(incident: Incident) -> Iterable[Step]:
+    idle = [
+        device.index
+        for device in incident.devices
+        if device.total_bytes
+        and device.used_bytes is not None
+        and device.used_bytes < GIB
+        and device.index != incident.card_index
+    ]
+    count = 1 + max(incident.gpu or 0, incident.called("parallel_apply"))
+    if idle and count == 1 and not incident.task:
+        yield Step(f"GPU {idle[0]} was idle: run on it", advice.rerun(incident, CUDA_VISIBLE_DEVICES=str(idle[0])))
+    if advice.on_windows(incident) or not (
+        waiting := advice.wrapped(incident, "gpuwhy", "run", "--gpus", str(count), "--wait", "--")
+    ):
+        yield Step(
+            "see who holds each card; end the process if it is yours, or list only idle cards in CUDA_VISIBLE_DEVICES",
+            "nvidia-smi",
+        )
+    else:
+        yield Step("wait for a free GPU" if count == 1 else f"wait for {count} free GPUs", waiting)
+        yield Step("if the holder is a leftover of yours, end it; a smaller batch will not help", _LIST_HOLDERS)
+
+
+def _test_holders(incident: Incident) -> Step:
+    text = (
+        "list who holds the GPUs just before the launch: a process on this job's card means that it is taken; none, "
+        "that the fault is the job's own"
+    )
+    return advice.replay_convolution(incident) or Step(text, _LIST_HOLDERS)
+
+
+def _sibling(incident: Incident) -> Answer:
+    card, failed = occupancy(incident), out_of_memory(incident)
+    if not isinstance(card, Unknown) and card.culprit == "siblings":
+        holders = f"other processes of this job{f' (the largest, {card.who})' if card.who else ''}"
+        return with_figures(
+            incident, card, _strength(incident, card), f"{holders} held {of_card(incident, card.siblings, card)}"
+        )
+    if server := exposed_parameter_server(incident):
+        summary = (
+            "a parameter server shares the machine and sees its GPUs, so it reserves their memory before the worker can"
+        )
+        return answer("supported", summary, server)
+    if not isinstance(card, Unknown) and card.own is not None and card.culprit == "own":
+        return Answer("contradicted", f"other processes held only {show_size(card.siblings + card.others)} of the card")
+    if isinstance(card, Unknown) and (
+        in_worker_pool(incident) or (failed and failed.phase == "startup" and incident.fault.rank)
+    ):
+        return answer(
+            "hinted", "this is one of several processes of the job, which may all be on the same card", failed
+        )
+    return UNKNOWN
+
+
+def _one_process_a_card(incident: Incident) -> Iterable[Step]:
+    if server := exposed_parameter_server(incident):
+        yield Step("hide the GPUs from each parameter server", advice.spelt(incident, server, CUDA_VISIBLE_DEVICES=""))
+        return
+    if advice.base_framework(incident) == "torch":
+        yield Step(
+            "give each rank its own card: call torch.cuda.set_device(local_rank) first, and load checkpoints "
+            "with map_location='cpu'"
+        )
+    else:
+        yield Step("give each process its own card with CUDA_VISIBLE_DEVICES, or start fewer processes")
+    yield Step(
+        "where processes must share a card, stop TensorFlow and JAX from reserving it",
+        advice.rerun(incident, TF_FORCE_GPU_ALLOW_GROWTH="true", XLA_PYTHON_CLIENT_PREALLOCATE="false"),
+    )
+
+
+CAUSES = (
+    Cause(
+        "memory.taken",
+        "another process holds this GPU's memory",
+        "A process outside the job, such as a colleague's job, a notebook or a leftover run, had the card's memory. "
+        "A smaller batch will not help.",
+        _free_a_card,
+        _test_holders,
+        check=_taken,
+        action="retry",
+    ),
+    Cause(
+        "memory.sibling",
+        "other processes of the same job hold this GPU's memory",
+        "Several processes of the job landed on one card: every rank on GPU 0, several workers, or a parameter server "
+        "beside its worker.",
+        _one_process_a_card,
+        lambda _: Step(
+            "list the GPUs' processes while the job starts: two of the job's on one card confirm it", _LIST_HOLDERS
+        ),
+        check=_sibling,
+    ),
+)
