@@ -19,10 +19,7 @@ _SUPPORT: dict[str, Support] = {"certain": "shown", "likely": "supported", "poss
 _ACTIONS: dict[str, Action] = {"retry": "retry", "exclude_node": "exclude_node"}
 _ID = r"`([a-z][a-z0-9_]{0,30}(?:\.[a-z0-9_]{1,40})?)`"
 _VERDICT = rf"(- )?\*\*{_ID}, (certain|likely|possible):\*\* ?(.*)"
-_PLACE = (
-    r"(?:rank (\d{1,9})(?:, |$))?(?:host ([\w.-]{1,255})(?:, |$))?(?:GPU (\d{1,4})(?:, |$))?"
-    r"(?:kernel (.{1,1000}?)(?:, (?=at )|$))?(?:at (.{1,1000}?)(?::(\d{1,9}))?)?"
-)
+_PLACE = r"(?:, rank (\d{1,9}))?(?:, host ([\w.-]{1,255}))?(?:, GPU (\d{1,4}))?(?:, kernel (.+))?"
 
 
 class _Line(NamedTuple):
@@ -108,10 +105,18 @@ def _assessment(verdict: re.Match[str], line: Evidence, first: Assessment | None
 def _with_detail(assessment: Assessment, line: str) -> Assessment:
     if action := re.match(r"- Action: (\w+)", line):
         return assessment._replace(action=_ACTIONS.get(action[1]))
-    if assessment.where == Where() and (place := re.fullmatch(f"- Where: {_PLACE}", line)):
-        rank, host, gpu, kernel, file, number = place.groups()
-        return assessment._replace(where=Where(host, _count(rank), _count(gpu), None, kernel, file, _count(number)))
+    if assessment.where == Where() and line.startswith("- Where: "):
+        return assessment._replace(where=_where(line.removeprefix("- Where: ")))
     return assessment
+
+
+def _where(text: str) -> Where:
+    before, _, frame = f", {text}".partition(", at ")
+    place = re.fullmatch(_PLACE, before)
+    rank, host, gpu, kernel = place.groups() if place else (None, None, None, None)
+    numbered = re.fullmatch(r"(.+):(\d{1,9})", frame)
+    file, line = numbered.groups() if numbered else (frame or None, None)
+    return Where(host, _count(rank), _count(gpu), None, kernel, file, _count(line))
 
 
 def _listed(section: str, name: str, text: str, line: Evidence) -> list[Fact]:

@@ -22,6 +22,7 @@ _HOST_NAME = r"[A-Za-z](?:[A-Za-z0-9_.-]{0,120}[A-Za-z0-9])?|[0-9a-f]{12}"
 _HOST = rf"(?P<it>{_HOST_NAME})(?![\w-])"
 _HOMES = r"(?:\w{0,8}homes?\d{0,3}|users?|u|people|scratch\d{0,3})"
 _GROUP_OF_HOMES = r"(?:users|staff|students|guests|(?:group|grp)\w{0,12}|\w|[0-9a-f]{2}(?=/\w/)|\d{1,5})"
+_AFTER_NODE = r"(?:with|of|in|is|was|has|that|and|or|to|ids?|name|rank|type|index|failure|memory)"
 _ALONE = r"(?<![\w.-])"
 _ASSIGNED = r"""["']?\s{0,12}[=:]\s{0,3}["']?"""
 _SECRET = r"""(?P<it>(?<=")[^"]{1,2000}(?=")|(?<=')[^']{1,2000}(?=')|[^\s"'&,;$<{\[(=-][^\s"'&]{0,2000})"""
@@ -78,7 +79,10 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("host", rf"slurmstepd-{_HOST}:"),
     ("host", rf"srun: (?:error: )?{_HOST}: tasks? \d"),
     ("host", rf"\d ON {_HOST} (?:CANCELLED|FAILED)"),
-    # In a sentence or before a port, a word is taken for a host only if it has a digit, as few ordinary words do.
+    # gpuwhy's own: on node box, node box left no record
+    ("host", rf"(?:\b(?:on|off|from|to|reach)|,) node (?!{_AFTER_NODE}\b)(?=[a-z]){_HOST}(?!/)"),
+    ("host", rf"^node {_HOST} (?:\(|cannot reach|left no)"),
+    # In other sentences, or before a port, a word is taken for a host only if it has a digit.
     ("host", rf"(?i)\b(?:host|node|machine)\W? \W?(?=(?-i:[a-z0-9.-]){{0,60}}\d){_HOST}(?!/)"),
     ("host", r"(?<![\w./\\-])(?=[a-z][\w-]{0,60}\d)(?P<it>[a-z][a-z0-9-]{1,60}):\d{4,5}\b(?![:.]\d)"),
     ("host", r"^(?P<it>(?:node|worker|gpu|dgx|host|compute|ip)[a-z-]{0,20}\d[\w.-]{0,40}): "),  # pdsh's prefix
@@ -93,7 +97,7 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
 _COMPILED = [(kind, re.compile(pattern)) for kind, pattern in _PATTERNS]
 
 # --worker_hosts=a:2222,b:2222, SLURM_NODELIST=gpu[01-04],big7, mpirun -H a:4,b:4
-_HOST_LIST = re.compile(r"(?i)(?:_hosts|-hosts?|node_?list|--exclude|(?-i: -H))[\"']?[= ]([\w.:,\[\]-]{1,2000})")
+_HOST_LIST = re.compile(r"(?i)(?:_hosts|-hosts?|node_?list|[-_]exclude|(?-i: -H))[\"']?[= ]([\w.:,\[\]-]{1,2000})")
 _LISTED_HOST = re.compile(r"(?<![\w.:\[-])[A-Za-z][\w.-]{0,120}(?:\[[\d,-]{1,500}\])?")
 _IPV4 = re.compile(r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)")
 _IPV6 = re.compile(r"(?i)(?<![\w:])(?=[0-9a-f:]{0,10}\d)(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}(?![\w:]|\.\d)")
