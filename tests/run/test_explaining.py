@@ -193,3 +193,10 @@ def test_a_real_parameter_server_beside_its_worker(machine, framework_python, tm
         else:
             assert server.stderr.readline().endswith(f"gpuwhy run --gpus 0 -- {shlex.join(words)}\n")
             assert first_finding()[:2] == ("memory.sibling", True)
+
+
+def test_memory_that_a_container_hides_is_blamed_but_never_for_certain(machine):
+    machine.add_gpus().hold(0, 79 * GIB, kind="hidden")
+    run(job(CUBLAS))
+    finding = explained()["findings"][0]
+    assert (finding["cause"], finding["confidence"]) == ("memory.taken", "likely")
