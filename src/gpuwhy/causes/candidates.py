@@ -124,7 +124,7 @@ _TABLE: dict[str, str] = {
     "nvls_failed": "dist.p2p stack.driver_broken",
     "collective_mismatch": "dist.desync",
     "collective_timeout": "dist.desync dist.network dist.p2p hardware.fault host.killed",
-    "stalled": "dist.desync dist.p2p dist.network",
+    "stalled": "dist.desync dist.network dist.p2p code.stuck dist.rendezvous",
     "peer_lost": "host.killed dist.desync dist.network host.memory",
     "peer_lost/horovod": "dist.desync host.killed host.memory dist.network",
     "nccl_system": "dist.network host.shm dist.p2p host.limit",

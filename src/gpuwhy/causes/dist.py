@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 
 from gpuwhy.causes import advice
-from gpuwhy.causes.cause import Answer, Cause, answer
+from gpuwhy.causes.cause import Answer, Cause, always, answer, step
 from gpuwhy.causes.incident import Incident
-from gpuwhy.causes.ranks import first_rank, odd_collective, silent_ranks
-from gpuwhy.facts import Fault
+from gpuwhy.causes.odd_call import all_in_one_call, were
+from gpuwhy.causes.odd_stack import in_collective, is_meeting, show_place
+from gpuwhy.causes.ranks import HANGS, ranks_of
+from gpuwhy.facts import Assessment, Calls, Stack
 from gpuwhy.findings import Step
 
 _UNROUTABLE = r"\b127\.0\.[01]\.1\b|\b172\.17\.|fe80:"
@@ -18,6 +20,11 @@ def _port_in_use(incident: Incident) -> bool:
 
 
 def _rendezvous(incident: Incident) -> Answer | None:
+    if incident.symptom == "stalled":
+        stacks = ranks_of(incident).stacks
+        if stacks and all(map(is_meeting, stacks.values())):
+            return answer("supported", f"{were(list(stacks))} still waiting to meet the others", stacks[min(stacks)])
+        return _needs_peers(incident)
     if incident.symptom != "rendezvous_failed":
         return None
     text = incident.fault.source.text
@@ -30,10 +37,19 @@ def _rendezvous(incident: Incident) -> Answer | None:
 
 def _meet(incident: Incident) -> Iterable[Step]:
     if _port_in_use(incident):
-        yield Step("choose another port (torchrun --master-port, or MASTER_PORT; on one machine, --standalone picks a free one), or end the leftover run that holds it", "ss -ltnp")
+        yield Step(
+            "choose another port (torchrun --master-port, or MASTER_PORT; on one machine, --standalone picks a free "
+            "one), or end the leftover run that holds it",
+            "ss -ltnp",
+        )
     else:
-        yield Step("start exactly as many processes as the world size says, through torchrun or srun, all with the same MASTER_ADDR and MASTER_PORT")
-        yield Step("check that every machine can reach that address, and delete any rendezvous file left by an earlier run")
+        yield Step(
+            "start exactly as many processes as the world size says, through torchrun or srun, all with the same "
+            "MASTER_ADDR and MASTER_PORT"
+        )
+        yield Step(
+            "check that every machine can reach that address, and delete any rendezvous file left by an earlier run"
+        )
 
 
 def _network(incident: Incident) -> Answer | None:
@@ -43,41 +59,95 @@ def _network(incident: Incident) -> Answer | None:
         chosen = incident.variable("NCCL_SOCKET_IFNAME")
         flaky = "ompletion" in incident.fault.source.text or "connectFullMesh" in incident.fault.source.text
         return answer("supported" if flaky else "shown", "", chosen)
-    return None
+    return _in_transport(incident)
 
 
 def _choose_interface(incident: Incident) -> Iterable[Step]:
     if re.search(r"NET/IB|ibv_|ompletion", incident.fault.source.text):
-        yield Step("have the InfiniBand or RoCE link checked (ibstat; on RoCE, NCCL_IB_GID_INDEX). Until then, use TCP", advice.rerun(incident, NCCL_IB_DISABLE="1"))
-    yield Step("set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the interface that joins the machines, and open the firewall between them", "ip -brief address")
+        yield Step(
+            "have the InfiniBand or RoCE link checked (ibstat; on RoCE, NCCL_IB_GID_INDEX). Until then, use TCP",
+            advice.rerun(incident, NCCL_IB_DISABLE="1"),
+        )
+    yield Step(
+        "set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the interface that joins the machines, and open the "
+        "firewall between them",
+        "ip -brief address",
+    )
 
 
 def _desync(incident: Incident) -> Answer | None:
-    if odd := odd_collective(incident):
-        rank, majority = odd
-        return answer("shown", f"rank {rank.rank} was {_doing(rank)}, while others were {_doing(majority)}", rank, majority)
-    if incident.symptom not in ("collective_timeout", "stalled"):
+    ranks = ranks_of(incident)
+    if ranks.odd:
+        support = "shown" if incident.symptom == "collective_mismatch" else ranks.odd.support
+        return Answer(support, ranks.odd.summary, ranks.odd.evidence)
+    if incident.symptom not in HANGS:
         return None
-    if silent_ranks(incident):
-        return Answer("supported", f"rank {first_rank(incident)[0]} never joined the collective in which the others waited")
+    if incident.symptom == "stalled":
+        return _desync_in_stall(incident)
+    if ranks.silent:
+        return Answer("supported", f"rank {ranks.first[0]} never joined the collective in which the others waited")
     call = incident.fault.collective
-    if call and call.sequence is not None and call.sequence <= 1:
-        return Answer("unknown")  # the transport has not yet been seen to work
-    return Answer("supported", "ranks waited in a collective until it timed out: another was late, or never made the call")
+    if _all_joined(incident) or (call and call.sequence is not None and call.sequence <= 1):
+        return Answer("unknown")  # the transport is as likely, or has not yet been seen to work
+    return Answer(
+        "supported", "ranks waited in a collective that did not end: another was late, or never made the call"
+    )
 
 
-def _doing(fault: Fault) -> str:
-    call = fault.collective
-    assert call
-    if call.operation == "idle":
-        return f"outside any collective, after number {call.sequence}"
-    return f"in {call.operation} number {call.sequence}" + (f" of {call.elements:,} elements" if call.elements else "")
+def _desync_in_stall(incident: Incident) -> Answer:
+    ranks = ranks_of(incident)
+    if alone := _needs_peers(incident):
+        return alone
+    if ranks.silent and not incident.all(Assessment):  # as one would be, had its task been lost
+        return Answer(
+            "supported", f"rank {ranks.first[0]} had ended or never started, and the others went on waiting for it"
+        )
+    return Answer("unknown")
+
+
+def _needs_peers(incident: Incident) -> Answer | None:
+    if incident.symptom == "stalled" and ranks_of(incident).world_size < 2:
+        return Answer("contradicted", "the job has a single rank")
+    return None
+
+
+def _all_joined(incident: Incident) -> bool:
+    ranks = ranks_of(incident)
+    faults = (seen.fault for seen in incident.faults if seen.could_be_fatal)
+    return bool(ranks.stated_size) and all_in_one_call(incident.all(Calls), faults, ranks.world_size)
+
+
+def _in_transport(incident: Incident) -> Answer | None:
+    if incident.symptom in HANGS and not ranks_of(incident).odd and _all_joined(incident):
+        return answer("hinted", "every rank had made the same call, and it never ended", *incident.all(Calls)[:1])
+    return _needs_peers(incident)
+
+
+def _stuck(incident: Incident) -> Answer | None:
+    if incident.symptom != "stalled":
+        return None
+    ranks, histories = ranks_of(incident), incident.all(Calls)
+    stacks = [stack for stack in incident.all(Stack) if stack.frames and not stack.helper]
+    if ranks.odd or ranks.silent or not stacks:
+        return Answer("unknown")
+    if any(map(in_collective, stacks)) or any(history.waiting for history in histories):
+        return Answer("contradicted", "the ranks wait in a call that involves the others")
+    # Without a flight recorder, a wait for NCCL looks like a wait for any other work on the GPU.
+    sure = ranks.world_size < 2 or bool(histories)
+    who = "the job" if ranks.world_size < 2 else "every rank"
+    return answer("supported" if sure else "hinted", f"{who} stood still {show_place(stacks[0].frames)}", stacks[0])
 
 
 def _keep_step(incident: Incident) -> Iterable[Step]:
-    yield Step("make every rank take the same path: the same number of batches, and no collective, save or early stop on one rank alone")
+    yield Step(
+        "make every rank take the same path: the same number of batches, and no collective, save or early stop on "
+        "one rank alone"
+    )
     if incident.symptom != "collective_mismatch":
-        yield Step("if one rank does long work by design (preprocessing, evaluation), do it before the launch, or raise init_process_group's timeout")
+        yield Step(
+            "if one rank does long work by design (preprocessing, evaluation), do it before the launch, or raise "
+            "init_process_group's timeout"
+        )
 
 
 def _without_p2p(incident: Incident) -> dict[str, str]:
@@ -86,38 +156,89 @@ def _without_p2p(incident: Incident) -> dict[str, str]:
 
 def _avoid_p2p(incident: Incident) -> Iterable[Step]:
     if "custom_all_reduce" in incident.fault.source.text:
-        yield Step("turn the server's own all-reduce off", advice.with_flags(incident, "--disable-custom-all-reduce") or "# add --disable-custom-all-reduce")
+        yield Step(
+            "turn the server's own all-reduce off",
+            advice.with_flags(incident, "--disable-custom-all-reduce") or "# add --disable-custom-all-reduce",
+        )
     yield Step("do without it, at some cost in speed", advice.rerun(incident, **_without_p2p(incident)))
-    yield Step("the lasting cure needs root: restart the fabric manager after a GPU reset" if incident.symptom == "nvls_failed" else "the lasting cure needs root: turn PCIe ACS off, or set the IOMMU to passthrough")
+    yield Step(
+        "the lasting cure needs root: restart the fabric manager after a GPU reset"
+        if incident.symptom == "nvls_failed"
+        else "the lasting cure needs root: turn PCIe ACS off, or set the IOMMU to passthrough"
+    )
 
 
 def _with_nccl_log(incident: Incident) -> Step:
-    return Step("rerun with NCCL's log on: its first WARN line names the failing call, and its NET lines the interface", advice.rerun(incident, NCCL_DEBUG="INFO"))
+    return Step(
+        "rerun with NCCL's log on: its first WARN line names the failing call, and its NET lines the interface",
+        advice.rerun(incident, NCCL_DEBUG="INFO"),
+    )
 
 
 CAUSES = (
     Cause(
-        "dist.rendezvous", "the ranks could not find each other at start",
+        "dist.rendezvous",
+        "the ranks could not find each other at start",
         "Every rank must reach the same address and port, and exactly as many must arrive as the world size says.",
-        _meet, lambda _: Step("from each other machine, while rank 0 waits, try its port: a refusal means the address or the launch; silence, a firewall", 'nc -vz -w 5 "$MASTER_ADDR" "$MASTER_PORT"'),
-        shown_by=("rendezvous_failed",), check=_rendezvous,
+        _meet,
+        lambda _: Step(
+            "from each other machine, while rank 0 waits, try its port: a refusal means the address or the launch; "
+            "silence, a firewall",
+            'nc -vz -w 5 "$MASTER_ADDR" "$MASTER_PORT"',
+        ),
+        shown_by=("rendezvous_failed",),
+        check=_rendezvous,
     ),
     Cause(
-        "dist.network", "the transport between machines failed",
-        "NCCL or Gloo chose an interface that does not join the machines, a firewall is in the way, or InfiniBand or RoCE failed.",
-        _choose_interface, _with_nccl_log, shown_by=("network_failed",), supported_by=("connect_failed",), check=_network, action="retry",
+        "dist.network",
+        "the transport between machines failed",
+        "NCCL or Gloo chose an interface that does not join the machines, a firewall is in the way, or InfiniBand or "
+        "RoCE failed.",
+        _choose_interface,
+        _with_nccl_log,
+        shown_by=("network_failed",),
+        supported_by=("connect_failed",),
+        check=_network,
+        action="retry",
     ),
     Cause(
-        "dist.p2p", "direct transfer between this machine's GPUs is broken",
+        "dist.p2p",
+        "direct transfer between this machine's GPUs is broken",
         "PCIe ACS, an IOMMU, a broken NVLink fabric or consumer cards stop GPUs from reaching each other's memory.",
-        _avoid_p2p, lambda incident: Step("rerun without it: if the job then works, this was it", advice.rerun(incident, **_without_p2p(incident))),
-        shown_by=("p2p_failed",), supported_by=("nvls_failed",),
+        _avoid_p2p,
+        lambda incident: Step(
+            "rerun without it: if the job then works, this was it", advice.rerun(incident, **_without_p2p(incident))
+        ),
+        shown_by=("p2p_failed",),
+        supported_by=("nvls_failed",),
+        check=_in_transport,
     ),
     Cause(
-        "dist.desync", "the ranks did not make the same collective calls in time",
-        "A collective ends only when every rank has joined it. One was late, skipped the call, or made another; those that report the timeout are its victims.",
+        "dist.desync",
+        "the ranks did not make the same collective calls in time",
+        "A collective ends only when every rank has joined it. One was late, skipped the call, or made another; "
+        "those that report the timeout are its victims.",
         _keep_step,
-        lambda incident: Step("rerun with each collective checked across ranks: a mismatch is then named; if there is none, suspect the transport", advice.rerun(incident, TORCH_DISTRIBUTED_DEBUG="DETAIL")),
-        shown_by=("collective_mismatch",), check=_desync,
+        lambda incident: Step(
+            "rerun with each collective checked across ranks: a mismatch is then named; if there is none, suspect "
+            "the transport",
+            advice.rerun(incident, TORCH_DISTRIBUTED_DEBUG="DETAIL"),
+        ),
+        shown_by=("collective_mismatch",),
+        check=_desync,
     ),
-)  # fmt: skip
+    Cause(
+        "code.stuck",
+        "the job stopped at one line, and no rank was waiting for another",
+        "It waits for something that does not come, such as a lock, a queue, a file, a child process or a kernel "
+        "that never ends.",
+        always(
+            Step("find what that line waits for, and give the wait a time limit; if it is only slow, raise --stall")
+        ),
+        step(
+            "while it hangs, read the native stack too, which names the library that waits",
+            'py-spy dump --native --pid "$PID"',
+        ),
+        check=_stuck,
+    ),
+)

@@ -11,8 +11,9 @@ from gpuwhy.causes.catalog import CAUSES
 from gpuwhy.causes.cause import Answer
 from gpuwhy.causes.fatal import VAGUE, Pick, failed_episodes
 from gpuwhy.causes.incident import Incident, Setting
+from gpuwhy.causes.joint import with_joint_facts
 from gpuwhy.causes.notices import unchecked_of, warnings_of
-from gpuwhy.causes.ranks import first_rank
+from gpuwhy.causes.ranks import first_rank, with_rank_details
 from gpuwhy.causes.standing import Episode, episodes
 from gpuwhy.facts import Assessment, Fact, Fault
 from gpuwhy.findings import Confidence, Evidence, Finding, Report, ReportWarning, RuledOut, Step, Unchecked, Where
@@ -41,6 +42,7 @@ class _Ranked(NamedTuple):
 
 
 def diagnose(facts: Sequence[Fact]) -> Report:
+    facts = with_joint_facts(facts)
     failures = failed_episodes(facts)
     measured = [fact for fact in facts if isinstance(fact, Assessment) and fact.cause in CAUSES]
     pointing = [each for each in measured if _ORDER[each.support] <= _ORDER["hinted"]]
@@ -152,7 +154,7 @@ def _finding(incident: Incident, ranked: _Ranked, confidence: Confidence) -> Fin
         cause.id,
         confidence,
         ranked.answer.summary or cause.title,
-        (given and given.where) or _where(incident),
+        (given and given.where) or with_rank_details(incident, _where(incident)),
         tuple({(each.source, each.line, each.text[:60]): each for each in quoted}.values()),
         tuple(fix),
         None if confidence == "certain" else test,

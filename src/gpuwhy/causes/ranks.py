@@ -1,115 +1,226 @@
 """Which rank failed first, which were only its victims, and which said nothing."""
 
+import os
+import re
 from collections import Counter
+from functools import cached_property
 
-from gpuwhy.causes.incident import Incident
+from gpuwhy.causes.incident import Incident, user_frame
+from gpuwhy.causes.node_list import expand
+from gpuwhy.causes.odd_call import Odd, by_flight_recorders, by_timeouts, show_ranks
+from gpuwhy.causes.odd_stack import odd_stack, of_ranks
 from gpuwhy.causes.standing import ECHOES
-from gpuwhy.facts import Fault, Member, Task
-from gpuwhy.findings import RankState
+from gpuwhy.facts import Calls, Device, Fault, Holder, Member, Stack, Task
+from gpuwhy.findings import RankState, Where
+from gpuwhy.symptoms import Symptom
 
-_WAITING = ("peer_lost", "collective_timeout", "stalled", "connect_failed", "nccl_system", "nccl_internal")
+HANGS: tuple[Symptom, ...] = ("collective_timeout", "stalled")
+_WAITING = ("peer_lost", *HANGS, "connect_failed", "nccl_system", "nccl_internal")
+_LAUNCHER = r"torchrun|torch\.distributed\.(?:run|launch)|deepspeed|accelerate"
 _LARGEST_WORLD = 200_000
 
 
-def _known_ranks(incident: Incident) -> dict[int, str | None]:
-    """The ranks that left a trace, with their hosts."""
-    hosts: dict[int, str | None] = {}
-    traces: list[Member | Task | Fault] = [*incident.all(Member), *(seen.fault for seen in incident.faults)]
-    for trace in [*(incident.all(Task) if _tasks_are_ranks(incident) else ()), *traces]:
-        if trace.rank is not None:
-            hosts[trace.rank] = hosts.get(trace.rank) or trace.host
-    return hosts
+class Ranks:
+    """One incident's ranks. Get it from `ranks_of`, which works each thing out once."""
+
+    def __init__(self, incident: Incident) -> None:
+        self._incident = incident
+        self._faults = [seen.fault for seen in incident.faults if not seen.survived]
+        self.stacks = of_ranks(incident.all(Stack))
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        """The tasks that are ranks themselves: not so when each is a launcher with ranks of its own."""
+        tasks = self._incident.all(Task)
+        ranked: list[Fault | Stack] = [*self._faults, *self.stacks.values()] if tasks else []
+        most = max((task.world_size or 0 for task in tasks), default=0)
+        launchers = (
+            any(fault.local_rank is not None for fault in self._faults)
+            or any(re.fullmatch(_LAUNCHER, os.path.basename(word)) for task in tasks[:1] for word in task.words[:4])
+            or any(each.rank is not None and each.rank >= most for each in ranked)
+        )
+        return [] if launchers else tasks
+
+    @cached_property
+    def _task_of_folder(self) -> dict[str, Task]:
+        return {os.path.normpath(task.folder): task for task in self._incident.all(Task)}
+
+    def _task_of(self, trace: Member | Task | Fault | Calls) -> Task | None:
+        if not self._task_of_folder:
+            return None
+        folder = os.path.dirname(os.path.normpath(trace.source.source))
+        return self._task_of_folder.get(folder or ".") or self._task_of_folder.get(os.path.dirname(folder) or ".")
+
+    @cached_property
+    def _traces(self) -> list[Member | Task | Fault | Calls]:
+        incident = self._incident
+        faults = (seen.fault for seen in incident.faults if seen.fault.symptom != "stalled")
+        return [*self._tasks, *incident.all(Member), *faults, *incident.all(Calls)]
+
+    @cached_property
+    def hosts(self) -> dict[int, str | None]:
+        """The ranks that left a trace. A record knows its host better than a launcher does."""
+        hosts: dict[int, str | None] = {}
+        for trace in self._traces:
+            if trace.rank is not None and not hosts.get(trace.rank):
+                task = self._task_of(trace)
+                hosts[trace.rank] = task.host if task else getattr(trace, "host", None)
+        return hosts
+
+    @cached_property
+    def stated_size(self) -> int:
+        sized: list[Member | Task] = [*self._incident.all(Member), *self._tasks]
+        listed = (len(calls.members) for calls in self._incident.all(Calls))
+        return max([0, *(each.world_size or 0 for each in sized), *listed])
+
+    @cached_property
+    def world_size(self) -> int:
+        return min(max(self.stated_size, max(self.hosts, default=-1) + 1), _LARGEST_WORLD)
+
+    @cached_property
+    def waiting(self) -> set[int]:
+        waits = (seen.fault for seen in self._incident.faults if seen.fault.symptom in _WAITING and seen.could_be_fatal)
+        ranks = {fault.rank for fault in waits if fault.rank is not None and fault.symptom != "stalled"}
+        if self._incident.symptom == "stalled":
+            ranks.update(each.rank for each in self._incident.all(Stack) if each.rank is not None and not each.helper)
+        return ranks
+
+    @cached_property
+    def silent(self) -> list[int]:
+        """The few that did not complain, when most did. Those that left no trace at all come first."""
+        incident = self._incident
+        silent = [rank for rank in range(self.world_size) if rank not in self.waiting]
+        stated = (
+            any(member.world_size or member.source.line is None for member in incident.all(Member)) or incident.task
+        )
+        if not self.waiting or len(silent) > len(self.waiting) or (len(self.waiting) < 2 and not stated):
+            return []
+        ended = {fault.rank for fault in self._faults if fault.symptom == "sigterm"}  # by the launcher, afterwards
+        return sorted(silent, key=lambda rank: (rank in self.hosts, rank in ended))
+
+    @cached_property
+    def odd(self) -> Odd | None:
+        """In a hang, the rank that the others waited for."""
+        if self._incident.symptom not in (*HANGS, "collective_mismatch"):
+            return None
+        found = [by_flight_recorders(self._incident.all(Calls)), by_timeouts(self._faults), odd_stack(self.stacks)]
+        if not self.stacks and not self.silent:  # all timed out, and their tracebacks say where
+            waits = (fault for fault in reversed(self._faults) if fault.symptom in _WAITING)
+            found.append(odd_stack(of_ranks(Stack(each.source, each.rank, each.host, each.frames) for each in waits)))
+        ranked = sorted(
+            filter(None, found), key=lambda odd: (odd.support != "shown", odd.rank is None, odd.support == "hinted")
+        )
+        if not ranked or (self.silent and (ranked[0].support != "shown" or (self.stacks and ranked[0] is found[2]))):
+            return None
+        best = ranked[0]
+        agreeing = [each for odd in ranked if odd.rank == best.rank for each in odd.evidence]
+        stack = self.stacks.get(-1 if best.rank is None else best.rank)
+        return best._replace(evidence=tuple(agreeing), frames=best.frames or (stack.frames if stack else ()))
+
+    @cached_property
+    def first(self) -> tuple[int | None, str | None]:
+        """The rank that failed first or was missing, and its host."""
+        fault, symptom = self._incident.fault, self._incident.symptom
+        if symptom == "time_limit":
+            return None, None
+        if symptom in ("cancelled", "sigterm"):
+            return None, fault.host if fault.library != "record" else None
+        if symptom in (*_WAITING, "collective_mismatch"):
+            blamed = (each.blamed_rank for each in self._faults if each.blamed_rank is not None)
+            rank = next(blamed, self.odd.rank if self.odd else self.silent[0] if self.silent else None)
+            if rank is not None:
+                return rank, self.hosts.get(rank) or self._absent_host()
+            if symptom in ("peer_lost", *HANGS):
+                return None, None
+        rank = self._by_launcher() if fault.rank is None else fault.rank
+        return rank, fault.host or (self.hosts.get(rank) if rank is not None else None)
+
+    def _by_launcher(self) -> int | None:
+        ends = [each for each in self._faults if each.library in ("launcher", "slurm") and each.symptom != "sigterm"]
+        ends.sort(key=lambda each: each.source.source != self._incident.fault.source.source)  # its own launcher's first
+        ranked = (each.rank for each in ends if each.rank is not None and each.rank not in self.waiting)
+        local = (each.local_rank for each in (self._incident.fault, *ends) if each.local_rank is not None)
+        one_host = len({each.host for each in ends} - {None}) < 2
+        return next(ranked, next((rank for rank in local if rank not in self.waiting), None) if one_host else None)
+
+    @cached_property
+    def absent_hosts(self) -> list[str]:
+        """The nodes of a recorded Slurm step from which there is no record at all."""
+        listed, recorded = (
+            self._incident.variable("SLURM_STEP_NODELIST"),
+            {task.host for task in self._incident.all(Task)},
+        )
+        absent = [host for host in expand(listed.value) if host not in recorded] if listed and recorded else []
+        return absent if len(absent) <= len(recorded) else []
+
+    def _absent_host(self) -> str | None:
+        return self.absent_hosts[0] if len(self.absent_hosts) == 1 else None
+
+    def gpu_of(self, rank: int) -> tuple[int | None, str | None]:
+        """As the job counts, with its UUID: the one that NCCL named, that its process held, or the only one."""
+        own = [trace for trace in self._traces if trace.rank == rank]
+        task = next(filter(None, map(self._task_of, own)), None)
+        visible = (task and task.gpus) or ()
+        pids = {getattr(trace, "pid", None) for trace in own} - {None}
+        holders = [each for each in self._incident.all(Holder) if task and each.host == task.host and each.pid in pids]
+        held = [
+            visible.index(each.gpu)
+            for each in sorted(holders, key=lambda each: -(each.used_bytes or 0))
+            if each.gpu in visible
+        ]
+        named = [trace.gpu for trace in own if isinstance(trace, Member) and trace.gpu is not None]
+        gpu = next(iter([*named, *held]), 0 if len(visible) == 1 else None)
+        if task is None or gpu is None or gpu >= len(visible):
+            return gpu, None
+        cards = (each for each in self._incident.all(Device) if each.host == task.host and each.index == visible[gpu])
+        return gpu, next((card.uuid for card in cards if card.uuid), None)
 
 
-def _tasks_are_ranks(incident: Incident) -> bool:
-    """Not so when each task is a launcher with ranks of its own."""
-    return not any(seen.fault.local_rank is not None for seen in incident.faults)
-
-
-def world_size(incident: Incident) -> int:
-    sized: list[Member | Task] = [*incident.all(Member), *(incident.all(Task) if _tasks_are_ranks(incident) else ())]
-    stated = max((each.world_size or 0 for each in sized), default=0)
-    return min(max(stated, max(_known_ranks(incident), default=-1) + 1), _LARGEST_WORLD)
-
-
-def _waiting_ranks(incident: Incident) -> set[int]:
-    waits = (seen.fault for seen in incident.faults if seen.fault.symptom in _WAITING and seen.could_be_fatal)
-    return {fault.rank for fault in waits if fault.rank is not None}
+def ranks_of(incident: Incident) -> Ranks:
+    if "_ranks" not in vars(incident):
+        vars(incident)["_ranks"] = Ranks(incident)
+    ranks: Ranks = vars(incident)["_ranks"]
+    return ranks
 
 
 def silent_ranks(incident: Incident) -> list[int]:
-    """The few that did not complain, when most did."""
-    waiting, world = _waiting_ranks(incident), world_size(incident)
-    silent = [rank for rank in range(world) if rank not in waiting]
-    stated = any(member.world_size or member.source.line is None for member in incident.all(Member)) or incident.task
-    if not waiting or len(silent) > len(waiting) or (len(waiting) < 2 and not stated):
-        return []
-    known = _known_ranks(incident)
-    return sorted(silent, key=lambda rank: rank in known)
-
-
-def odd_collective(incident: Incident) -> tuple[Fault, Fault] | None:
-    """A rank that waited in another call than most did, and one of the majority."""
-    calls: dict[int, Fault] = {}
-    for seen in incident.faults:
-        fault = seen.fault
-        if fault.collective and fault.collective.sequence is not None and fault.rank is not None:
-            known = calls.get(fault.rank)
-            calls[fault.rank] = fault if known is None or (known.severity == "note" != fault.severity) else known
-    timed_out = [fault for fault in calls.values() if fault.severity != "note"]
-    if not timed_out or len(calls) < 2:
-        return None
-
-    def call(fault: Fault) -> tuple[object, ...]:
-        assert fault.collective
-        exact = fault.collective.operation in ("ALLREDUCE", "BROADCAST")  # others may differ in size by rank
-        return fault.collective.sequence, fault.collective.operation, exact and fault.collective.elements
-
-    usual = Counter(map(call, timed_out)).most_common(1)[0][0]
-    majority = next(fault for fault in timed_out if call(fault) == usual)
-    for fault in calls.values():
-        assert fault.collective
-        behind = fault.severity == "note" and fault.collective.operation == "idle"
-        if behind or (fault.severity != "note" and call(fault) != usual):
-            return fault, majority
-    return None
+    return ranks_of(incident).silent
 
 
 def first_rank(incident: Incident) -> tuple[int | None, str | None]:
-    """The rank that failed first or was missing, and its host."""
-    fault, hosts = incident.fault, _known_ranks(incident)
-    faults = [seen.fault for seen in incident.faults if not seen.survived]
-    if incident.symptom in ("time_limit", "cancelled", "sigterm"):
-        return None, fault.host if fault.library != "record" else None
-    blamed = next((each.blamed_rank for each in faults if each.blamed_rank is not None), None)
-    if incident.symptom in (*_WAITING, "collective_mismatch"):
-        odd, silent = odd_collective(incident), silent_ranks(incident)
-        rank = blamed if blamed is not None else odd[0].rank if odd else silent[0] if silent else None
-        if rank is not None or incident.symptom in ("peer_lost", "collective_timeout", "stalled"):
-            return rank, hosts.get(rank) if rank is not None else None
-    rank = fault.rank
-    if rank is None:  # the launcher's summary knows
-        ends = [each for each in faults if each.library in ("launcher", "slurm") and each.symptom != "sigterm"]
-        waiting = _waiting_ranks(incident)
-        ranked = (each.rank for each in ends if each.rank is not None and each.rank not in waiting)
-        local = (each.local_rank for each in (fault, *ends) if each.local_rank is not None and each.local_rank not in waiting)
-        rank = next(ranked, next(local, None) if len({each.host for each in ends} - {None}) < 2 else None)
-    return rank, fault.host or (hosts.get(rank) if rank is not None else None)
+    return ranks_of(incident).first
+
+
+def with_rank_details(incident: Incident, where: Where) -> Where:
+    """Adds what the rank's own traces say, and the fault does not: its GPU, and in a hang its line."""
+    ranks = ranks_of(incident)
+    if incident.symptom == "stalled" and where.rank is None and not ranks.odd:  # all stand at the same line
+        frames = next((stack.frames for stack in incident.all(Stack) if stack.frames and not stack.helper), ())
+    else:
+        frames = ranks.odd.frames if ranks.odd and ranks.odd.rank == where.rank else ()
+    if frames and (frame := user_frame(frames) or frames[-1]):
+        where = where._replace(file=frame.file, line=frame.line)
+    if where.rank is not None and ranks.world_size > 1 and incident.fault.gpu is None:
+        gpu, uuid = ranks.gpu_of(where.rank)
+        where = where if gpu is None else where._replace(gpu=gpu, gpu_uuid=uuid)
+    return where
 
 
 def rank_states(incident: Incident) -> tuple[RankState, ...]:
-    world, hosts = world_size(incident), _known_ranks(incident)
+    ranks = ranks_of(incident)
+    world, hosts, first = ranks.world_size, ranks.hosts, ranks.first[0]
     if world < 2:
         return ()
-    first = first_rank(incident)[0]
     standing = [seen.fault for seen in incident.faults if seen.could_be_fatal and seen.fault.severity != "warning"]
     failed = {fault.rank for fault in standing if fault.symptom not in ECHOES and fault.symptom not in _WAITING}
-    victims = {fault.rank for fault in standing}
-    every_log = len(hosts) * 2 > world and (incident.task or any(each.source.line is None for each in incident.all(Member)))
+    victims = {fault.rank for fault in standing} | ranks.waiting
+    every_log = len(hosts) * 2 >= world and (
+        incident.task or any(each.source.line is None for each in incident.all(Member))
+    )
 
     def state(rank: int) -> RankState:
         if rank not in hosts:
-            return RankState(rank, None, "missing" if every_log or rank == first else "quiet")
+            return RankState(rank, None, "missing" if (every_log and first is not None) or rank == first else "quiet")
         if rank == first:
             return RankState(rank, hosts[rank], "first")
         return RankState(rank, hosts[rank], "failed" if rank in failed else "victim" if rank in victims else "quiet")
@@ -118,20 +229,22 @@ def rank_states(incident: Incident) -> tuple[RankState, ...]:
 
 
 def rank_notes(incident: Incident, states: tuple[RankState, ...]) -> list[str]:
-    counts = Counter(state.state for state in states)
-    waiting = _waiting_ranks(incident)
-    victims = [state.rank for state in states if state.state == "victim"]
-    lost = sum(rank in waiting for rank in victims)
-    timed_out = incident.symptom in ("collective_timeout", "stalled")
-    missing = [str(state.rank) for state in states if state.state == "missing"]
+    ranks, counts = ranks_of(incident), Counter(state.state for state in states)
+    lost = sum(state.state == "victim" and state.rank in ranks.waiting for state in states)
+    ended = counts["victim"] - lost
+    missing = [state.rank for state in states if state.state == "missing"]
+    waited = "waited" if ranks.first[0] is None else "waited for it"
+    fates = {"stalled": waited, "collective_timeout": f"{waited} until the timeout"}
+    fate = fates.get(incident.symptom, f"then lost {'its' if lost == 1 else 'their'} peer")
+    absent = "".join(f", nor from node {host}" for host in ranks.absent_hosts[:3])
     notes = {
-        f"{_ranks(lost)} {'waited for it until they timed out' if timed_out else 'then lost their peer'}": lost,
-        f"{_ranks(len(victims) - lost)} {'was' if len(victims) - lost == 1 else 'were'} then ended": len(victims) - lost,
-        f"{counts['failed']} other {'rank' if counts['failed'] == 1 else 'ranks'} also failed": counts["failed"] * counts["first"],
-        f"no log from rank {', '.join(missing[:8])}{f' and {len(missing) - 8} more' if missing[8:] else ''}": len(missing),
+        f"{_counted(lost)} {fate}": lost,
+        f"{_counted(ended)} {'was' if ended == 1 else 'were'} then ended": ended,
+        f"{_counted(counts['failed']).replace(' ', ' other ')} also failed": counts["failed"] * counts["first"],
+        f"no log from {show_ranks(missing)}{absent}": len(missing),
     }
-    return [note.replace("their", "its").replace("they", "it") if count == 1 else note for note, count in notes.items() if count]
+    return [note for note, count in notes.items() if count]
 
 
-def _ranks(count: int) -> str:
+def _counted(count: int) -> str:
     return "1 rank" if count == 1 else f"{count} ranks"

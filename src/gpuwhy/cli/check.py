@@ -1,9 +1,14 @@
 """`gpuwhy check`: will a GPU job work in this environment, on this machine, now?"""
 
 import argparse
+import shlex
+import sys
+from functools import partial
 
 from gpuwhy.cli.output import add_output_arguments, write_report
+from gpuwhy.errors import UserError
 from gpuwhy.host.nvml import Nvml
+from gpuwhy.report.plain import printable
 from gpuwhy.units import parse_duration
 
 WORKS, FAILS, UNDECIDED = 0, 1, 3
@@ -16,16 +21,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", metavar="TIME", type=_limit, default="2m", help="for each import and each probe (default: 2m)"
     )
+    parser.add_argument(
+        "--record", metavar="DIR", help="run on every node, with one shared DIR: `gpuwhy explain DIR` compares them"
+    )
     add_output_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.record is not None and sys.platform != "linux":
+        raise UserError("check --record needs Linux")
+    node = None
     with Nvml() as nvml:  # it starts while the rest is imported
         from gpuwhy.causes.ranker import diagnose
         from gpuwhy.causes.readiness.verdicts import REAL_WORK, is_undecided
         from gpuwhy.experiments.check.inspection import check
 
-        facts = check(options.python, options.quick, options.timeout, nvml)
+        check_here = partial(check, options.python, options.quick, options.timeout, nvml)
+        if options.record is not None:
+            from gpuwhy.cluster.node_check import check_node
+
+            node = check_node(options.record, options.timeout, check_here)
+        facts = node.facts if node else check_here()
     report = diagnose(facts)
     if report.failed:
         status, headline = FAILS, "a GPU job would fail here"
@@ -35,8 +51,11 @@ def main(options: argparse.Namespace) -> int:
         status, headline = WORKS, "nothing was found that would stop a GPU job"
     else:
         status, headline = WORKS, "a GPU job will work here"
-    write_report(report, options, headline=headline)
-    return status
+    if not (node and node.one_of_several) or options.format or options.output:
+        write_report(report, options, headline=headline)
+    elif node.is_first:  # hundreds of tasks must not each print a report
+        print(printable(f"to compare the nodes, run: gpuwhy explain {shlex.quote(options.record)}"))
+    return FAILS if node and node.cut_off else status
 
 
 def _limit(text: str) -> float:

@@ -25,6 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--wait-limit", type=_option(parse_duration), metavar="TIME", help="queue for at most this long, as in 30m")
     add("--dump", action="store_true", help="keep a light core dump of a faulting kernel, which names it")
     add("--record", metavar="DIR", help="write the record into a new subfolder of DIR, where it is never pruned")
+    add(
+        "--stall",
+        type=_option(_stall_limit),
+        metavar="TIME",
+        help="name the rank and line of a hang, once no task has printed or moved for this long, as in 10m",
+    )
+    add("--on-stall", choices=("report", "kill"), help="kill also ends a job that has stalled (default: report)")
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job")
 
 
@@ -37,6 +44,8 @@ def main(options: argparse.Namespace) -> int:
     queues = options.wait or options.wait_limit is not None
     if (queues or options.min_free is not None) and not options.gpus:
         raise UserError("--min-free, --wait and --wait-limit need --gpus N, with N of 1 or more")
+    if options.on_stall and not options.stall:
+        raise UserError("--on-stall needs --stall TIME, as in --stall 10m")
 
     from gpuwhy.launch.streams import plug_closed_streams
 
@@ -59,6 +68,11 @@ def main(options: argparse.Namespace) -> int:
         dump=options.dump,
         record_parent=options.record,
     )
+    if options.stall:
+        from gpuwhy.cluster.stall import StallWatch
+
+        watch = StallWatch(options.stall, kill=options.on_stall == "kill", shared=options.record is not None)
+        plan = plan._replace(observers=[watch])
     try:
         exit_as(launch(plan, nvml))
     except UserError as refusal:
@@ -70,6 +84,12 @@ def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise ValueError(f"{text!r} is not a number of GPUs; to name certain ones, set CUDA_VISIBLE_DEVICES")
     return int(text)
+
+
+def _stall_limit(text: str) -> float:
+    if (seconds := parse_duration(text)) < 1:
+        raise ValueError("must be 1s or more")
+    return seconds
 
 
 def _option(parse: Callable[[str], Value]) -> Callable[[str], Value]:

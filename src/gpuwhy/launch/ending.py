@@ -139,19 +139,21 @@ class Ending(NamedTuple):
 
     def _explain(self) -> bool:
         """True if a report was printed."""
-        from gpuwhy.launch import verdict
+        from gpuwhy.launch import scheduler, verdict
 
         recorder = self.recorder
         if not recorder.record.failed and not verdict.diagnose(recorder).failed:
             return False
         recorder.update(failed=True)
         recorder.save_record()
-        if self.plan.rerun:
+        if self.plan.rerun or recorder.explained:
             return False
         shared = os.path.dirname(recorder.folder) if recorder.folder else None
         if not speaks_first(recorder.record.task, shared):
             return False
         recorder.enter_history()
+        with recorder.shielded("why Slurm ended the job"):
+            scheduler.note_ending(recorder)
         with recorder.shielded("what changed since the last success"):
             verdict.add_history(recorder)
         recorder.save_record()

@@ -32,6 +32,7 @@ class Recorder:
         self.side_logs: SideLogs | None = None
         self.error: OSError | None = None  # why the record is missing, or not whole
         self.last_output = time.time()
+        self.explained = False  # the failure has been reported already, by this task or another
         self._in_history = parent is None
         self._listed = listed
         self._lock = threading.Lock()

@@ -91,6 +91,7 @@ class _Session:
         self._tether: Tether | None = None
         self._tracker: Tracker | None = None
         self._ended = threading.Event()
+        self._being_ended = threading.Lock()
 
     def prepare(self) -> tuple[JobProcess, dict[int, Channel]]:
         recorder, sampler = self._recorder, self._sampler
@@ -125,6 +126,7 @@ class _Session:
         ending = Ending(self._plan, recorder, sampler, self._tracker, process, channels, kernel_log, kills)
 
         def conclude() -> None:
+            self._being_ended.acquire()  # an observer that has ended the first process has yet to end the rest
             if self._tracker:
                 self._tracker.finish(2)
             if self._plan.rerun:
@@ -140,7 +142,12 @@ class _Session:
         tell([process.pid])
         self._tracker = Tracker(self._recorder, self._variables, process.pids, lambda: self._sampler.job_pids, tell)
         self._sampler.on_news = self._tracker.look_now
-        job = RunningJob(self._recorder, process.pids, console.say, process.end)
+
+        def end(grace_seconds: float) -> None:
+            with self._being_ended:
+                process.end(grace_seconds)
+
+        job = RunningJob(self._recorder, process.pids, console.say, end)
         for observer in self._plan.observers:
             start_thread(partial(self._observe, observer, job))
 

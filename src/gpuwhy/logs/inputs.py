@@ -11,7 +11,7 @@ from gpuwhy.errors import InputError
 from gpuwhy.facts import Fact, Fault, Member
 from gpuwhy.findings import Evidence, Unchecked
 from gpuwhy.logs import coredump
-from gpuwhy.logs.names import rank_of_file
+from gpuwhy.logs.names import MARK_PREFIXES, NODE_FILE, STACKS_FILE, rank_of_file
 from gpuwhy.logs.opening import HEAD, Stream, is_binary, notebook_outputs
 from gpuwhy.logs.parallel import map_files
 from gpuwhy.logs.reader import read_log
@@ -20,6 +20,7 @@ MOST_FILES = 200_000
 _LARGEST_SHARED_REPORT = 1 << 20
 _OWN_REPORTS = (b"<!-- gpuwhy", b"<title>gpuwhy: ", b'{\n  "schema": 1,', b'{"schema": 1,')
 _MOST_SKIPS_LISTED = 50
+_TASK_FILES = ("record.json", NODE_FILE)
 _SKIPPED_FOLDERS = {".git", "__pycache__", "site-packages", "node_modules", ".ipynb_checkpoints"}
 # Source code holds the text of errors that never happened.
 _SOURCE_CODE = (".py", ".pyi", ".pyx", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
@@ -91,6 +92,14 @@ def _read_stream(name: str, file: IO[bytes], in_folder: bool = False) -> list[Fa
         raise _Unreadable(name, stream.cut or "it is empty")
     if coredump.is_gpu_core_dump(head) and file.seekable():
         return coredump.read_core_dump(name, file)
+    if head.startswith(b"\x80") or os.path.basename(name) in (STACKS_FILE, NODE_FILE):
+        from gpuwhy.logs.cluster_files import Refused, read_cluster_file
+
+        try:
+            if (found := read_cluster_file(name, stream)) is not None:
+                return found
+        except Refused as refusal:
+            raise _Unreadable(name, f"it is {refusal}") from None
     if is_binary(head):
         raise _Unreadable(name, "it is binary, not a log")
     if in_folder and any(sign in head for sign in _OWN_REPORTS):
@@ -150,7 +159,14 @@ def _walk(top: str) -> Iterator[str | Fact]:
         count += len(entries)
         if count > MOST_FILES:
             raise InputError(f"{top} holds over {MOST_FILES:,} files; give the folder that holds the job's logs")
-        pending += [entry.path for entry in reversed(entries) if _kind(entry) == "folder"]
+        entries = [entry for entry in entries if not entry.name.startswith(MARK_PREFIXES)]
+        folders = [entry.path for entry in reversed(entries) if _kind(entry) == "folder"]
+        if folders[1:] and any(os.path.exists(f"{each}/{name}") for each in folders for name in _TASK_FILES):
+            from gpuwhy.logs.launches import choose_launch
+
+            folders, left_out = choose_launch(folders)
+            yield from left_out
+        pending += folders
         for entry in entries:
             kind = _kind(entry)
             if kind == "file" and entry.name not in structured:

@@ -1,0 +1,153 @@
+"""Runs in each Python process of a job under `gpuwhy run --stall`, and answers when gpuwhy asks what it is doing.
+
+It adds one thread, which sleeps until a signal is sent to it alone, so that no call of the job is ever interrupted.
+It works back to Python 3.7, imports nothing of gpuwhy's, and lets no fault of its own reach the job.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import os
+import signal
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+# gpuwhy.cluster.hooked sends these.
+_DESCRIBE, _DUMP_CALLS, _DUMP_STACKS = (signal.SIGRTMAX - offset for offset in (3, 4, 5))
+_PR_SET_PTRACER = 0x59616D61
+_RENAMED_IN = (2, 9)  # from here on, torch reads the new names, and complains of the old ones
+_OLD_NAMES = {
+    "TORCH_FR_BUFFER_SIZE": "TORCH_NCCL_TRACE_BUFFER_SIZE",
+    "TORCH_FR_DUMP_TEMP_FILE": "TORCH_NCCL_DEBUG_INFO_TEMP_FILE",
+}
+
+
+def _start(folder: str, watcher: int, descriptor: int) -> None:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, range(signal.SIGHUP, signal.SIGSYS + 1))
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
+        with contextlib.suppress(RuntimeError):  # no more threads may be started
+            _thread.start_new_thread(_serve, (folder, watcher, descriptor, _thread.get_ident()))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _serve(folder: str, watcher: int, descriptor: int, main_thread: int) -> None:
+    with contextlib.suppress(Exception):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [_DUMP_STACKS])
+        with open("/proc/thread-self/comm", "w") as name:  # this is how gpuwhy finds the thread
+            name.write(f"gpuwhy-{descriptor}")
+        while True:
+            asked = signal.sigwait([_DESCRIBE, _DUMP_CALLS])
+            with contextlib.suppress(Exception):
+                import json
+
+                _admit(watcher)
+                answer = _describe(main_thread)
+                if asked == _DUMP_CALLS and answer["rank"] is not None:
+                    for backend, dump in _flight_recorders().items():
+                        _write(os.path.join(folder, f"{os.getpid()}.{backend}"), dump(True, True, False))
+                _write(os.path.join(folder, f"{os.getpid()}.json"), json.dumps(answer).encode())
+
+
+def _admit(watcher: int) -> None:
+    """Under Yama, as on Ubuntu, only a process's ancestors may read it, unless it names another."""
+    with contextlib.suppress(ImportError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (watcher, 0, 0, 0)))
+
+
+def _describe(main_thread: int) -> dict[str, Any]:
+    innermost = sys._current_frames()
+    del innermost[_thread.get_ident()]
+    main = _outermost_first(innermost.pop(main_thread, None))
+    threads = [main, *map(_outermost_first, innermost.values())]
+    answer = {
+        "threads": [[(f.f_code.co_filename, f.f_lineno, f.f_code.co_name) for f in frames] for frames in threads],
+        "counters": hash(tuple(map(_counters, main))),
+        "variables": {name: os.environ[name] for name in ("RANK", "WORLD_SIZE") if name in os.environ},
+        "rank": None,
+    }
+    with contextlib.suppress(Exception):
+        group = sys.modules["torch.distributed"].GroupMember.WORLD
+        answer.update(rank=group.rank(), world_size=group.size())
+        answer["calls"] = hash(tuple(dump(False, False, False) for dump in _flight_recorders().values()))
+    return answer
+
+
+def _outermost_first(frame: FrameType | None) -> list[FrameType]:
+    frames = []
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames[::-1]
+
+
+def _counters(frame: FrameType) -> tuple[int, ...]:
+    """Before 3.13, a look at a function's variables copies them, and the copy would keep its tensors alive."""
+    if frame.f_code.co_name == "<module>":
+        values = list(frame.f_globals.values())
+    else:
+        values = list(frame.f_locals.values()) if sys.version_info >= (3, 13) else []
+    return tuple(value for value in values if type(value) is int)
+
+
+def _flight_recorders() -> dict[str, Any]:
+    c10d = sys.modules["torch._C"]._distributed_c10d
+    names = {"nccl": "_dump_nccl_trace", "gloo": "_dump_fr_trace"}
+    return {backend: getattr(c10d, name) for backend, name in names.items() if hasattr(c10d, name)}
+
+
+def _write(path: str, data: bytes) -> None:
+    with open(path + ".new", "wb") as file:
+        file.write(data)
+    os.replace(path + ".new", path)
+
+
+def _name_variables_for_old_torch() -> None:
+    for folder in filter(os.path.isdir, sys.path):
+        for name in os.listdir(folder):
+            if name.startswith("torch-") and name.endswith("-info"):
+                if tuple(map(int, name[len("torch-") :].split(".")[:2])) < _RENAMED_IN:
+                    for new, old in _OLD_NAMES.items():
+                        if new in os.environ:
+                            os.environ.setdefault(old, os.environ[new])
+                return
+
+
+def _install() -> None:
+    import faulthandler
+
+    watcher, _, folder = os.environ["GPUWHY_WATCH"].partition(":")
+    # faulthandler needs no interpreter lock, so it still speaks when a native call holds that for ever.
+    descriptor = os.open(os.path.join(folder, "faulthandler"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    faulthandler.register(_DUMP_STACKS, descriptor)
+    _start(folder, int(watcher), descriptor)
+    os.register_at_fork(after_in_child=lambda: _start(folder, int(watcher), descriptor))
+    _name_variables_for_old_torch()
+
+
+def _run_the_environments_own() -> None:
+    """Its faults are its own, and `site` reports them as it would have."""
+    here = os.path.dirname(__file__)
+    sys.path[:] = [folder for folder in sys.path if folder != here]
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+if __name__ == "sitecustomize":
+    with contextlib.suppress(Exception):
+        _install()
+    _run_the_environments_own()
