@@ -68,6 +68,23 @@ def test_a_job_that_recovers_is_silent(machine):
     assert (result.returncode, result.stderr, last_record()["failed"]) == (0, "", False)
 
 
+@pytest.mark.parametrize(
+    ("then", "fatal"),
+    [
+        ("retrying with half", False),
+        ("vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue", True),
+    ],
+)
+def test_a_caught_out_of_memory_is_fatal_only_if_it_killed_a_server(then, fatal):
+    source = f"""
+        try: raise RuntimeError('CUDA error: out of memory')
+        except RuntimeError: __import__('traceback').print_exc()
+        print({then!r}, file=sys.stderr)
+    """
+    result = run(job(source))
+    assert (result.returncode, "error[memory." in result.stderr, last_record()["failed"]) == (0, fatal, fatal)
+
+
 def test_a_failure_says_what_changed_since_the_last_success(machine, tmp_path):
     machine.add_gpus(2)
     words = job("open('model.pt', 'w'); sys.exit('NCCL_DEBUG' in os.environ)")

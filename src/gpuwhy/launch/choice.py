@@ -130,7 +130,7 @@ def _show_claim(claim: Claim) -> str:
     try:
         owner = pwd.getpwuid(claim.uid).pw_name
     except KeyError:
-        owner = f"uid {claim.uid}"
+        owner = str(claim.uid)
     return f"pid {claim.pid} (gpuwhy, user {owner})" if is_local(claim) else f"a container (gpuwhy, user {owner})"
 
 

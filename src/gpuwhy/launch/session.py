@@ -224,7 +224,7 @@ class _Session:
 
 
 def cannot_run(program: str, error: OSError) -> int:
-    missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+    missing = isinstance(error, FileNotFoundError | NotADirectoryError) or not program
     found = missing and os.sep in program and os.path.exists(program)
     why = "its interpreter was not found" if found else "command not found" if missing else error.strerror
     console.say(f"{program}: {why}")
