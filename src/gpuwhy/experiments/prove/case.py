@@ -79,9 +79,14 @@ class Case:
 
     def weight(self, cause: str) -> float:
         """How much it is worth to look at a cause next."""
+        # A framework's pool and the job's own tensors look alike from outside the process.
+        if cause == "memory.preallocated" and self.is_suspect(cause):
+            return max(self._weight(cause), self._weight("memory.exhausted"))
+        return self._weight(cause)
+
+    def _weight(self, cause: str) -> float:
         if self.proven:
-            # A framework's pool and the job's own tensors look alike from outside the process.
-            return cause == self.proven or (self.proven, cause) == ("memory.exhausted", "memory.preallocated")
+            return cause == self.proven
         if not self.is_suspect(cause):
             return 0
         position = self.fitting.index(cause) if cause in self.fitting else len(self.fitting)

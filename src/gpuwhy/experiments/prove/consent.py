@@ -30,8 +30,8 @@ def ask(job: Job, cards: Cards, earlier: Trial | None, budget_seconds: float, ag
     if not (sys.stdin and sys.stdin.isatty()):
         raise UserError("there is no terminal to ask on; give --yes to start")
     answer = ""
-    print("Start? [y/N] ", end="", file=sys.stderr, flush=True)
     with contextlib.suppress(KeyboardInterrupt, UnicodeError):
+        print("Start? [y/N] ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline()
     if answer.strip().lower() not in ("y", "yes"):
         raise UserError("declined; nothing was run")

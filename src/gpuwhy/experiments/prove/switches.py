@@ -68,7 +68,7 @@ def own_libraries(case: Case) -> Iterator[Experiment]:
     yield Experiment(
         Change("without LD_LIBRARY_PATH", {"LD_LIBRARY_PATH": ":".join(kept) or None}),
         ("stack.driver_broken",) if false_driver else ("stack.lib_mismatch",),
-        promise=3 if loaded else 1.5,
+        promise=3 if loaded else 1.5 if any(map(os.path.isdir, dropped)) else 1.1,
         meaning=f"LD_LIBRARY_PATH makes the job load {loaded[0] if loaded else 'a library that does not suit it'}",
     )
 
