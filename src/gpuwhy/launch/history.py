@@ -8,13 +8,16 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpuwhy.errors import UserError
 from gpuwhy.findings import Table
 from gpuwhy.host import processes
 from gpuwhy.logs.record_format import RECORD_FILE, Record
 from gpuwhy.units import KIB, MIB, show_duration
+
+if TYPE_CHECKING:  # every launch imports this module, and pathlib is slow to import
+    from pathlib import Path
 
 MOST_BYTES = 500 * MIB
 _LEAST_CHARGE = 512 * KIB  # so at most 1,000 records are kept
@@ -49,8 +52,10 @@ def new_entry(words: Sequence[str], cwd: str | None, target: str | None = None) 
     raise failures[0]
 
 
-def latest_failure() -> Path:
+def latest_failure() -> "Path":
     """The record of this user's latest failure on this host."""
+    from pathlib import Path
+
     elsewhere = None
     for folder, record in _records():
         if outcome(record) in ("failed", "cut off"):
@@ -103,19 +108,19 @@ def outcome(record: Record) -> str:
 def prune(latest: str, most_bytes: int = MOST_BYTES) -> None:
     """Removes the oldest records beside `latest`. After a small record, it does so only now and then."""
     home = os.path.dirname(latest)
-    stamp = Path(home, ".pruned")
+    stamp = os.path.join(home, ".pruned")
     with contextlib.suppress(FileNotFoundError):
-        if time.time() - stamp.stat().st_mtime < _PRUNE_SECONDS and _size(latest) <= _LEAST_CHARGE:
+        if time.time() - os.path.getmtime(stamp) < _PRUNE_SECONDS and _size(latest) <= _LEAST_CHARGE:
             return
-    stamp.touch(0o600)
+    os.close(os.open(stamp, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
     total = 0
     for path in _entries(home):
         total += max(_size(path), _LEAST_CHARGE)
         if total > most_bytes and path != latest:
             _remove(path)
-    for mark in Path(home).glob(".reported-*"):
-        if time.time() - mark.stat().st_mtime > 86400:
-            mark.unlink(missing_ok=True)
+    for mark in os.scandir(home):
+        if mark.name.startswith(".reported-") and time.time() - mark.stat().st_mtime > 86400:
+            os.unlink(mark)
 
 
 def _remove(path: str) -> None:
