@@ -76,6 +76,11 @@ def job_command(setting: Setting) -> Command | None:
     return next((command for command in commands if command.host == setting.host), commands[0] if commands else None)
 
 
+def job_words(setting: Setting) -> str:
+    command = job_command(setting)
+    return " ".join(command.words) if command else ""
+
+
 def rerun(setting: Setting, **variables: str) -> str:
     """The job's command with these variables; if that is not known, the command that sets them."""
     command = job_command(setting)
@@ -86,10 +91,13 @@ def rerun(setting: Setting, **variables: str) -> str:
     return "export " + " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
 
 
-def wrapped(setting: Setting, *words: str) -> str | None:
+def wrapped(setting: Setting, *words: str, unset: str = "") -> str | None:
     """The job's command behind another, such as `gpuwhy run --`."""
     command = job_command(setting)
-    return command and spelt(setting, command._replace(words=(*words, *command.words)))
+    if command is None:
+        return None
+    variables = tuple(variable for variable in command.variables if variable[0] != unset)
+    return spelt(setting, command._replace(words=(*words, *command.words), variables=variables))
 
 
 def with_flags(setting: Setting, *flags: str) -> str | None:

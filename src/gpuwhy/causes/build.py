@@ -51,12 +51,12 @@ def _arch(incident: Incident) -> Answer | None:
             return answer(
                 "supported", f"CUDA {show_version(version)} is older than the {card}", device, build if cuda else stated
             )
-    if direct and direct.kernel:
-        return answer(
-            "shown" if direct.severity != "note" else "supported",
-            f"kernel {direct.kernel} was not compiled for this GPU",
-            direct,
-        )
+    named = next(
+        (seen.fault for seen in incident.faults if seen.fault.symptom == "no_kernel_image" and seen.fault.kernel), None
+    )
+    if direct and named:
+        support = "shown" if direct.severity != "note" else "supported"
+        return answer(support, f"kernel {named.kernel} was not compiled for this GPU", direct, named)
     if (
         not direct
         and cuda

@@ -74,6 +74,11 @@ def _illegal_access(incident: Incident) -> Answer | None:
     kernel = incident.fault.kernel
     if incident.symptom == "bad_access_seen" and kernel:
         return Answer("shown", f"kernel {kernel} read or wrote outside its memory")
+    if incident.symptom == "illegal_address":
+        echoed = incident.reported.symptom != "illegal_address"
+        return Answer(
+            "supported", "the GPU stopped at a bad address" + (", and the job's error is its echo" if echoed else "")
+        )
     return None
 
 

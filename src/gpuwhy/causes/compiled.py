@@ -38,6 +38,8 @@ def _extension(incident: Incident) -> Answer | None:
         return Answer(
             "shown", f"{name} was compiled against another version or ABI of the framework than the one installed"
         )
+    if incident.clue("extension_missing") and incident.clue("library_not_found", "compile_failed"):
+        return Answer("unknown")  # it says only that it did not load, and an earlier line says why
     needed = re.search(r"libcudart\.so\.(\d+)", fault.subject or "")
     if needed and build and build.cuda and int(needed[1]) != build.cuda[0]:
         return answer(

@@ -1,5 +1,6 @@
 """Other processes held the GPU's memory."""
 
+import re
 from collections.abc import Iterable
 
 from gpuwhy.causes import advice
@@ -84,27 +85,29 @@ def _taken_without_figures(incident: Incident) -> Answer:
 
 
 def _free_a_card(incident: Incident) -> Iterable[Step]:
-    idle = [
-        device.index
-        for device in incident.devices
-        if device.total_bytes
-        and device.used_bytes is not None
-        and device.used_bytes < GIB
-        and device.index != incident.card_index
-    ]
-    count = 1 + max(incident.gpu or 0, incident.called("parallel_apply"))
+    count = _gpus_needed(incident)
+    others = [device for device in incident.devices if device.total_bytes and device.index != incident.card_index]
+    idle = [device.index for device in others if device.used_bytes is not None and device.used_bytes < GIB]
     if idle and count == 1 and not incident.task:
         yield Step(f"GPU {idle[0]} was idle: run on it", advice.rerun(incident, CUDA_VISIBLE_DEVICES=str(idle[0])))
-    if advice.on_windows(incident) or not (
-        waiting := advice.wrapped(incident, "gpuwhy", "run", "--gpus", str(count), "--wait", "--")
-    ):
-        yield Step(
-            "see who holds each card; end the process if it is yours, or list only idle cards in CUDA_VISIBLE_DEVICES",
-            "nvidia-smi",
-        )
-    else:
+    waiting = advice.wrapped(
+        incident, "gpuwhy", "run", "--gpus", str(count), "--wait", "--", unset="CUDA_VISIBLE_DEVICES"
+    )
+    if count and waiting and not advice.on_windows(incident):
         yield Step("wait for a free GPU" if count == 1 else f"wait for {count} free GPUs", waiting)
-        yield Step("if the holder is a leftover of yours, end it; a smaller batch will not help", _LIST_HOLDERS)
+        yield Step("or, if the holder is a leftover of yours, end it")
+    else:
+        yield Step(
+            "end the holder if it is yours, or give the job only idle cards in CUDA_VISIBLE_DEVICES", "nvidia-smi"
+        )
+
+
+def _gpus_needed(incident: Incident) -> int | None:
+    """None for a job that uses several, and does not say how many."""
+    flags = r"--(?:nproc[-_]per[-_]node|num[-_]gpus|num[-_]processes|tensor[-_]parallel[-_]size)[= ](\d{1,3})\b"
+    if stated := re.search(flags, advice.job_words(incident)):
+        return int(stated[1])
+    return None if incident.gpu or incident.fault.rank is not None or incident.called("parallel_apply") else 1
 
 
 def _test_holders(incident: Incident) -> Step:

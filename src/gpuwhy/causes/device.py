@@ -132,7 +132,7 @@ def _avoid_the_feature(incident: Incident) -> Iterable[Step]:
     elif re.search(r"(?i)bf(?:loat)?16|16BF", text):
         yield Step(
             "use float16 or float32 in place of bfloat16",
-            advice.with_flags(incident, "--dtype", "half") if incident.framework == "vllm" else None,
+            advice.with_flags(incident, "--dtype", "half") if "vllm" in advice.job_words(incident) else None,
         )
     else:
         yield Step("turn off the feature that the message names, or run on a newer GPU; no reinstall helps")

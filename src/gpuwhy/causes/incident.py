@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import TypeVar
 
 from gpuwhy.causes.fatal import Pick
@@ -162,9 +163,9 @@ class Incident(Setting):
     @cached_property
     def had_worked(self) -> bool:
         """The job did real work on this install before it failed."""
-        source = self.reported.source
-        before = (each for each in self.all(Progress) if each.source.source == source.source)
-        return any(each.measured and (each.source.line or 0) < (source.line or 0) for each in before)
+        before = takewhile(lambda fact: not isinstance(fact, Fault) or fact.source != self.reported.source, self.facts)
+        name = self.reported.source.source
+        return any(isinstance(fact, Progress) and fact.measured and fact.source.source == name for fact in before)
 
     def called(self, pattern: str, innermost: int = 0) -> bool:
         """Whether a frame's file or function matches; among the innermost few only, if that is given."""

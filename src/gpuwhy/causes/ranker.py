@@ -20,6 +20,7 @@ from gpuwhy.findings import Confidence, Evidence, Finding, Report, ReportWarning
 
 MOST_FINDINGS = 5
 _ORDER = {"shown": 0, "supported": 1, "hinted": 2, "unknown": 3, "contradicted": 4}
+_CAME_TRUE = {"gpu.busy": "memory.taken", "env.hides_gpus": "device.hidden"}  # the warning is then the finding
 _OF_NVIDIA = r"(?i)nvidia|cuda|cudnn|cublas|nccl|nvcc|sanitizer|xid|download\.pytorch\.org"
 _OTHER_VENDORS = {
     "amd": Step(
@@ -68,7 +69,7 @@ def diagnose(facts: Sequence[Fact]) -> Report:
     return Report(
         True,
         tuple(findings),
-        _warnings(incident, list(warnings_of(incident, incident.faults, causes))),
+        _warnings(incident, list(warnings_of(incident, incident.faults, causes)), *causes[:1]),
         tuple(RuledOut(each.cause, each.answer.summary) for each in ranked if each.answer.support == "contradicted"),
         _unique(unchecked),
         background=background if failures else background._replace(error=None),
@@ -198,9 +199,9 @@ def _with_other_launches(findings: list[Finding], others: list[Incident]) -> tup
     ]
 
 
-def _warnings(setting: Setting, derived: list[ReportWarning]) -> tuple[ReportWarning, ...]:
+def _warnings(setting: Setting, derived: list[ReportWarning], cause: str = "") -> tuple[ReportWarning, ...]:
     """One of each; what `run` saw for itself replaces what is only inferred."""
-    given = setting.all(ReportWarning)
+    given = [warning for warning in setting.all(ReportWarning) if _CAME_TRUE.get(warning.id) != cause]
     measured = {warning.id for warning in given}
     unique: dict[tuple[str, str], ReportWarning] = {}
     for warning in [*given, *(each for each in derived if each.id not in measured)]:

@@ -118,7 +118,8 @@ def _with_tasks(facts: Sequence[Fact]) -> Iterator[Fact]:
             owners[path] = tasks.get(folder or ".") or tasks.get(os.path.dirname(folder) or ".")
         return owners[path]
 
-    crashed = {owner(fact) for fact in facts if isinstance(fact, Fault) and fact.severity == "fatal"}
+    fatal = [fact for fact in facts if isinstance(fact, Fault) and fact.severity == "fatal"]
+    lost_a_child = {owner(fault) for fault in fatal if fault.symptom == "child_failed"}
     launchers = {owner(fact) for fact in facts if isinstance(fact, Fault) and fact.local_rank is not None}
     launchers |= {task for task in tasks.values() if re.search(_LAUNCHERS, " ".join(task.words[:4]))}
     for fact in facts:
@@ -126,7 +127,7 @@ def _with_tasks(facts: Sequence[Fact]) -> Iterator[Fact]:
             own = fact.rank is None and task not in launchers and fact.symptom != "stalled"
             rank = task.rank if own else fact.rank
             fact = fact._replace(rank=rank, host=task.host or fact.host)
-            ended_well = task.interrupted or (task.status == 0 and not _outweighs_success(fact, task in crashed))
+            ended_well = task.interrupted or (task.status == 0 and not _outweighs_success(fact, task in lost_a_child))
             if ended_well and fact.symptom != "stalled":  # people end a hang with Ctrl-C
                 fact = fact._replace(severity="note")
         yield fact
@@ -136,8 +137,10 @@ def _with_tasks(facts: Sequence[Fact]) -> Iterator[Fact]:
             yield Fault(symptom_of_exit(task.status), task.source, "fatal", "record", rank=rank, host=task.host)
 
 
-def _outweighs_success(fault: Fault, crashed: bool) -> bool:
-    """Servers and scripts exit 0 after a fatal GPU fault."""
+def _outweighs_success(fault: Fault, lost_a_child: bool) -> bool:
+    """Servers and scripts exit 0 after a fatal GPU fault. But jobs also catch an error, print it and carry on."""
     if fault.symptom in STICKY:
         return True
-    return crashed and fault.severity != "warning" and fault.symptom not in ECHOES and fault.symptom != "exception"
+    if fault.symptom in ECHOES or fault.symptom == "exception" or fault.severity == "warning":
+        return False
+    return lost_a_child or (fault.severity == "fatal" and fault.symptom != "gpu_oom")

@@ -88,7 +88,7 @@ def faults_of(passage: Passage, exceptions: list[Raised], read: list[tuple[int, 
                 severity=raised.severity,
                 frames=raised.frames,
                 phase=_phase(fault, raised.frames),
-                framework=fault.framework or _framework(raised.frames),
+                framework=fault.framework or _framework(raised),
                 rank=hit.origin.rank if fault.rank is None else fault.rank,
                 host=fault.host or hit.origin.host,
                 gpu=int(replica[1]) if replica and fault.gpu is None else fault.gpu,
@@ -149,6 +149,7 @@ def _phase(fault: Fault, frames: tuple[Frame, ...]) -> Phase | None:
     return "startup" if _STARTUP_CALLS & set(functions[-2:]) else None
 
 
-def _framework(frames: tuple[Frame, ...]) -> str | None:
-    matches = (compiled(_FRAMEWORKS).search(frame.file) for frame in reversed(frames))
+def _framework(raised: Raised) -> str | None:
+    places = [*(frame.file for frame in reversed(raised.frames)), f"-packages/{raised.name.partition('.')[0]}/"]
+    matches = (compiled(_FRAMEWORKS).search(place) for place in places)
     return next((match[1] for match in matches if match), None)

@@ -62,7 +62,7 @@ class Stream(_Peekable):
                     data += more
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 self.cut = "the gzip file is cut short or damaged"
-            if self.bytes_read > max(INFLATED_FLOOR, INFLATED_RATIO * packed.bytes_read):
+            if not self.cut and archive.tell() > max(INFLATED_FLOOR, INFLATED_RATIO * packed.bytes_read):
                 self.cut = f"it inflates past 256 MiB and {INFLATED_RATIO} times its size; unpack it to have it read"
             return bytes(data)
 

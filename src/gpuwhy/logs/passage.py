@@ -52,7 +52,7 @@ class Passage:
                     start, gap = prefix.end() if prefix else 0, " "
                     if joint is not None:
                         prefix, start, gap = self._continue(prefix, joint, lines[index - 1], part)
-                    cut = NEXT_LINE.search(rest, start) if len(rest) > _LONG_LINE else None
+                    cut = NEXT_LINE.search(rest, start) if len(rest) > _LONG_LINE or len(lines) < 3 else None
                     end = cut.end() if cut else len(rest)
                     piece, rest, joint = rest[start:end].rstrip(" │"), rest[end:], None
                     if not piece:

@@ -38,9 +38,9 @@ _PREFIX = re.compile(
 )
 # Where a new line of output starts inside another: after a progress bar, or where newlines were lost.
 NEXT_LINE = re.compile(
-    r"[ \]](?=\[(?:rank\d|\d+,\d+\]<std|[IWEF](?:\d{3,4} \d\d:| \w+\.cpp))|20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d[.,: ]"
-    r"|[IWEF]\d{4} \d\d:|(?:INFO|WARNING|ERROR)(?::\w| \d\d-\d\d )|\((?:\w+ )?pid=\d|\d{1,4}: (?:\[rank"
-    r"|Traceback|File))"
+    r"[ \]](?<!AT )(?<! at )(?=\[(?:rank\d|\d+,\d+\]<std|[IWEF](?:\d{3,4} \d\d:| \w+\.cpp))"
+    r"|20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d[.,: ]|[IWEF]\d{4} \d\d:|(?:INFO|WARNING|ERROR)(?::\w| \d\d-\d\d )"
+    r"|slurmstepd\S{0,40}: |srun: |\((?:\w+ )?pid=\d|\d{1,4}: (?:\[rank|Traceback|File))"
 )
 _SOURCE_TREES = (
     ("org_tensorflow/", "jax"),

@@ -1,11 +1,11 @@
 """One log to its facts, in the log's order."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-from gpuwhy.facts import Boundary, Fact, Fault, Progress
+from gpuwhy.facts import Boundary, Fact, Fault, Progress, Variable
 from gpuwhy.findings import Evidence, ReportWarning
 from gpuwhy.logs.exceptions import faults_of
 from gpuwhy.logs.passage import Passage, readings
@@ -13,7 +13,8 @@ from gpuwhy.logs.scan import anchored_in
 from gpuwhy.logs.signature import Hit, Signature, compiled
 from gpuwhy.logs.skim import Skimmer
 from gpuwhy.logs.sources.driver_log import SIDE_LOG
-from gpuwhy.logs.tracebacks import Mark, Raised, find_exceptions
+from gpuwhy.logs.tracebacks import Mark, find_exceptions
+from gpuwhy.logs.work import progress_in
 from gpuwhy.symptoms import STICKY
 
 MOST_FACTS = 20_000  # in one log; past that, only the first of each kind and the last few hundred
@@ -45,10 +46,10 @@ def _richness(facts: list[Fact]) -> int:
 
     def weight(fact: Fact) -> int:
         if not isinstance(fact, Fault):
-            return 12 if isinstance(fact, ReportWarning) else sum(field is not None for field in fact)
+            return 12 if isinstance(fact, ReportWarning) else not isinstance(fact, Variable | Progress)
         details = (fact.subject, fact.kernel, *(fact.allocation or ()), *(fact.collective or ()), *fact.frames)
         generic = fact.symptom in ("exception", "child_failed", "unknown_gpu_error")
-        return 10 * (not generic) + sum(map(bool, details))
+        return (1 if generic else 10) + 2 * bool(fact.phase) + sum(map(bool, details))
 
     return sum(map(weight, facts))
 
@@ -77,28 +78,13 @@ def _facts_in(passage: Passage, after_fault: bool) -> list[Fact]:
     harmless = sorted(offset for offset, fact in others if isinstance(fact, ReportWarning))
     read.sort(key=_offset)
     faults = [pair for pair in faults_of(passage, exceptions, read) if not _is_excused(passage, harmless, *pair)]
-    first = 0 if after_fault else min(map(_offset, faults), default=len(passage.flat))
-    work = _progress(passage, signs_of_work, first, exceptions)
+    work = progress_in(passage, signs_of_work, sorted(map(_offset, faults)), exceptions, after_fault)
     return [fact for _, fact in sorted([*faults, *others, *work], key=_offset)]
-
-
-def _progress(
-    passage: Passage, signs: list[tuple[int, Signature]], first_fault: int, exceptions: list[Raised]
-) -> Iterator[tuple[int, Fact]]:
-    """From the last loss before the first fault on. The code that a traceback shows is not progress."""
-    bodies = [(raised.body_start, raised.start) for raised in exceptions[:200]]
-    for end, signature in reversed(signs):
-        if any(start <= end < stop for start, stop in bodies) or not (hit := signature.match(passage, end)):
-            continue
-        for fact in signature.read(hit):
-            yield hit.start, fact
-            if end < first_fault and isinstance(fact, Progress) and fact.measured:
-                return
 
 
 def _is_excused(passage: Passage, harmless: list[int], offset: int, fault: Fault) -> bool:
     """Whether it is only a part of a harmless message: on its line, or one of the errors that such messages quote."""
-    if fault.severity == "fatal" or not harmless:
+    if fault.severity == "fatal" or fault.symptom == "exception" or not harmless:
         return False
     nearest = bisect_right(harmless, offset)
     for start in harmless[max(nearest - 1, 0) : nearest + 1]:
@@ -160,11 +146,10 @@ class _Log:
 
     def _add_progress(self, progress: Progress) -> None:
         last = next(reversed(self._overflow or self.facts), None)
-        if progress.source == self.last_fault:
-            return  # "step 7: out of memory" is not progress
-        self._since_progress.clear()
+        if progress.lines:
+            self._since_progress.clear()
         if isinstance(last, Progress):
-            lines = last.lines + (progress.source != last.source)
+            lines = last.lines + progress.lines
             finished, measured = progress.finished or last.finished, progress.measured or last.measured
             (self._overflow or self.facts)[-1] = Progress(progress.source, lines, finished, measured)
         else:

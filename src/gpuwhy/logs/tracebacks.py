@@ -163,19 +163,26 @@ def _severity(passage: Passage, traceback: _Open | None, mark: Raise) -> Severit
     outermost = " ".join(f"{frame.file}:{frame.function}" for frame in traceback.frames[:3]) if traceback else ""
     if compiled(_SHRUGGED_OFF).search(lead) or compiled(_BESIDE_THE_JOB).search(outermost):
         return "note"
-    piece = passage.piece_at(start)
-    uncaught = traceback and (
-        (compiled(r"(?:Error|Exception|Interrupt) ?$").search(lead[-12:])  # IPython names it above the traceback
-        and not passage.starts_line(start))
-        or (traceback.frames and traceback.frames[0].function in _ENTRY_POINTS)
-    )  # fmt: skip
-    shares_line = not passage.starts_line(start)
-    levels = {passage.origin(piece).level}
-    if traceback and piece and levels == {None} and not uncaught:
-        levels.add(passage.origin(piece - 1).level)  # a logger prints its level only on the line above
-    if levels & {"I", "W"} and not (shares_line and uncaught) and start - passage.starts[piece] < 100:
+    piece, starts_line = passage.piece_at(start), passage.starts_line(start)
+    uncaught = traceback is not None and _reached_the_top(traceback, "" if starts_line else lead)
+    level = passage.origin(piece).level
+    if starts_line:
+        # A logger prints its level on every line, or only on the one above the traceback.
+        above = traceback and piece and level is None and not uncaught and passage.origin(piece - 1).level == "W"
+        is_warning = level in ("I", "W") or bool(above)
+    else:
+        is_warning = not uncaught and (level == "W" or (level == "I" and not traceback))
+    if is_warning and start - passage.starts[piece] < 100:
         return "warning"
     return "fatal" if uncaught else "error"
+
+
+def _reached_the_top(traceback: _Open, same_line: str) -> bool:
+    """A traceback that somebody caught starts at the `try`; an uncaught one, at the program's entry."""
+    if compiled(r"(?:Error|Exception|Interrupt) ?$").search(same_line[-12:]):  # IPython names it in the heading
+        return True
+    outermost = traceback.frames[0].function if traceback.frames else ""
+    return outermost in _ENTRY_POINTS or "(" in outermost  # a web page swallows <module> as a tag
 
 
 def _message_end(passage: Passage, start: int, stream: str) -> int:

@@ -13,7 +13,7 @@ _STARTS_AFRESH = re.compile(
 
 
 def ways_to_join(lines: list[str], *, thorough: bool) -> list[Joints]:
-    """The one way that the lines' lengths show, or, if `thorough` and they leave it open, both."""
+    """The one way that the lines' lengths show, or, if `thorough` and they leave it open, both, the likelier first."""
     lengths = sorted(map(len, lines))
     common, count = Counter(lengths[-max(len(lengths) // 5, 3) :]).most_common(1)[0]
     width = common if count >= 3 else lengths[-1]  # a few lines may be longer: somebody's own, around the paste
@@ -22,10 +22,19 @@ def ways_to_join(lines: list[str], *, thorough: bool) -> list[Joints]:
     full = [index + 1 for index, line in enumerate(lines[:-1]) if len(line) == width and lines[index + 1].strip()]
     cut = [index for index in full if _may_continue(lines, index)]
     between_words = _word_wraps(lines)
-    if len(cut) > 2 + 2 * len(between_words.keys() - set(full)):
+    if len({lines[index - 1][-12:] for index in cut}) > 2 + 2 * len(between_words.keys() - set(full)):
         return [dict.fromkeys((index for index in full if not lines[index].startswith('  File "')), "")]
     cut = full if thorough else cut
-    return [between_words, dict.fromkeys(cut, "")] if cut and (thorough or len(lines) < 200) else [between_words]
+    if not cut or (len(lines) > 200 and not thorough):
+        return [between_words]
+    ways = [between_words, dict.fromkeys(cut, "")]
+    # Half a number still reads as a number, so nothing else would show that it was cut.
+    splits_number = any(
+        re.fullmatch(r"\d[\d.]|\.\d", lines[index - 1][-1] + lines[index][0])
+        for index in cut
+        if _may_continue(lines, index)
+    )
+    return ways[::-1] if splits_number else ways
 
 
 def _may_continue(lines: list[str], index: int) -> bool:

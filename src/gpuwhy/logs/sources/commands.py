@@ -54,6 +54,8 @@ def _variable(hit: Hit) -> Iterable[Fact]:
     in_python = lead.endswith(("environ['", 'environ["'))
     in_shell = compiled(r"(?:^|export |^set |\$env:|-e |env |[$#>!+;] ?|=\S* )$").search(lead)
     before_command = compiled(r" ?(?:python|torchrun|accelerate|deepspeed|vllm|bash|\./)").match(hit.after(20))
+    if hit.before(9).endswith(("setting ", "passing ")):
+        return
     if (in_python or in_shell or before_command) and not lead[-1:].isalnum() and not lead.endswith("_"):
         yield Variable(hit.source, name, hit.groups["value"].strip("\"'"))
 

@@ -69,6 +69,7 @@ _SIGNS_OF_WORK = [
             "images/s",
         )
     ),
+    *(Signature(words, _working, leads=False) for words in ("saved checkpoint", "saving checkpoint", "saving model")),
     Signature('" 200', _working, before=r"HTTP/[\d.]+", leads=False),
     *(
         Signature(
@@ -83,6 +84,7 @@ _SIGNS_OF_WORK = [
         Signature(words, _finished, leads=False)
         for words in (
             "finished training",
+            "done training",
             "completed successfully",
             "finished successfully",
             "exits successfully",

@@ -48,7 +48,8 @@ def _raise(hit: Hit) -> Iterable[Any]:
     bare = passage.flat[hit.end : hit.end + 1] != ":"
     if name == "Exception" and (bare or not passage.starts_line(start)):
         return []
-    return [Raise(start, name)] if is_name and (not bare or passage.starts_line(start)) else []
+    placed = not bare or passage.starts_line(start) or name == "KeyboardInterrupt"
+    return [Raise(start, name)] if is_name and placed else []
 
 
 SIGNATURES = [

@@ -72,6 +72,7 @@ SIGNATURES = [
         "TERM_RUNLIMIT",
         "DUE TO TIME LIMIT",
         "JobState=TIMEOUT",
+        "JobState=COMPLETING Reason=TimeLimit",
         ("State: TIMEOUT", ""),
         "this job is timed-out",
         "MaxRuntimeExceeded",

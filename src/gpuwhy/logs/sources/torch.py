@@ -69,7 +69,7 @@ def _convolution(hit: Hit) -> Iterable[Fact]:
 _ON_TWO_DEVICES = r"(?=.{0,120}(?i:cuda|mps))(?=.{0,120}(?:(?i:cpu)|torch\.(?!cuda)\w+Tensor|cuda:\d.{1,80}cuda:\d))"
 
 SIGNATURES = [
-    fault_reader("] Assertion `", _assertion, before=r"thread: \[[\d,]{5,20}"),
+    fault_reader("Assertion `", _assertion, before=r"thread: ?\[[\d,]{5,20}\] ?"),
     fault_reader("with CUDA capability sm_", _unsupported_gpu, r"(?P<target>\d{2,3}) is not compatible"),
     fault_reader("driver on your system is too old", _old_driver, r"(?: \(found version (?P<found>\d{4,5}))?"),
     Signature("ConvolutionParams", _convolution, r"(?= (?:memory_format|data_type) =)"),
