@@ -82,9 +82,10 @@ def test_shared_a_stray_write_before_a_convolution(python, gpu, tmp_path):
         assert "out of bounds" in proof.row("compute-sanitizer")["showed"]
 
 
-def test_shared_a_shadowing_library(python, tmp_path):
+@pytest.mark.parametrize("script", ["convolve.py", "bare_cudnn.py"])
+def test_shared_a_shadowing_library(python, tmp_path, script):
     path = first_on_library_path(other_cudnn(python, tmp_path / "cudnn"))
-    proof = from_a_bare_log(tmp_path, [python, "convolve.py"], LD_LIBRARY_PATH=path)
+    proof = from_a_bare_log(tmp_path, [python, script], LD_LIBRARY_PATH=path)
     assert (proof.status, proof.findings) == (0, [("stack.lib_mismatch", "certain")])
     assert "LD_LIBRARY_PATH" in proof.command and str(tmp_path) not in proof.command
 

@@ -148,3 +148,11 @@ def test_forced_ptx_is_a_workaround(project, machine):
     proof = project.prove_command()
     assert proof.claims_nothing and proof.command.startswith("CUDA_FORCE_PTX_JIT=1 ")
     assert project.first_run_with(lambda variables: "CUDA_FORCE_PTX_JIT" in variables) <= 6
+
+
+@pytest.mark.parametrize(("fails", "proven"), [("'cudnn-9.12' in env['LD_LIBRARY_PATH']", True), ("True", False)])
+def test_a_shadowing_library_that_reads_as_a_missing_one(project, machine, fails, proven):
+    machine.add_gpus(1)
+    project.write(f"use(0)\nif {fails}: raise RuntimeError('cudnn_status: CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED')")
+    proof = project.prove_command(LD_LIBRARY_PATH=f"/opt/cudnn-9.12:{os.environ['LD_LIBRARY_PATH']}")
+    assert (("stack.lib_mismatch", "certain") in proof.findings) == bool(proof.command) == proven

@@ -8,15 +8,22 @@ from gpuwhy.causes.cause import UNKNOWN, Answer
 from gpuwhy.causes.incident import Incident
 from gpuwhy.causes.ranker import diagnose
 from gpuwhy.experiments.prove.cards import Cards
-from gpuwhy.experiments.prove.failure import incident_of
+from gpuwhy.experiments.prove.failure import KERNEL_FAULTS, incident_of
 from gpuwhy.experiments.prove.job import Job
 from gpuwhy.experiments.prove.trial import Trial
 from gpuwhy.facts import Assessment, Command, Fact, Support
 from gpuwhy.findings import Evidence, Report, Where
+from gpuwhy.logs.record_format import SIDE_LOGS
 
 STRAY = "code.illegal_access"
 STRENGTH: dict[Support, int] = {"contradicted": 0, "unknown": 1, "hinted": 3, "supported": 8, "shown": 9}
 _UNTELLING = ("exception", "unknown_gpu_error", "child_failed", "crash")
+# What reading alone can mistake a cause for, however sure it is. A framework's pool looks like the job's own
+# tensors, and a stranger's library on the path fails to load its other parts, or lacks this GPU.
+_TAKEN_FOR = {
+    "memory.preallocated": ("memory.exhausted",),
+    "stack.lib_mismatch": ("stack.lib_missing", "stack.extension", "stack.arch"),
+}
 
 
 class Reading(NamedTuple):
@@ -40,6 +47,8 @@ class Case:
         self.clean_looks: set[str] = set()
         self.helped: set[str] = set()  # the labels of the changes after which it did not fail as before
         self._read(control.facts)
+        if (control.folder / SIDE_LOGS / "cuda.log").exists() and self.failure.root not in KERNEL_FAULTS:
+            self.clean_looks.add("the driver's log")
 
     def _read(self, facts: list[Fact]) -> None:
         self.facts = facts
@@ -48,6 +57,7 @@ class Case:
         self.incident: Incident = incident
         fitting = candidates(incident.symptom, incident.framework, incident.fault.phase, incident.fault.library)
         self.fitting = list(dict.fromkeys([*fitting, *(finding.cause for finding in diagnose(facts).findings)]))
+        self.fitting += [cause for cause, twins in _TAKEN_FOR.items() if {*twins} & {*self.fitting}]
         self.is_open = not fitting or incident.symptom in _UNTELLING  # the error itself excludes no cause
         self.answers: dict[str, Answer] = {
             cause: CAUSES[cause].assess(incident) for cause in (CAUSES if self.is_open else self.fitting)
@@ -79,10 +89,8 @@ class Case:
 
     def weight(self, cause: str) -> float:
         """How much it is worth to look at a cause next."""
-        # A framework's pool and the job's own tensors look alike from outside the process.
-        if cause == "memory.preallocated" and self.is_suspect(cause):
-            return max(self._weight(cause), self._weight("memory.exhausted"))
-        return self._weight(cause)
+        twins = _TAKEN_FOR.get(cause, ()) if self.is_suspect(cause) else ()
+        return max(map(self._weight, (cause, *twins)))
 
     def _weight(self, cause: str) -> float:
         if self.proven:

@@ -22,6 +22,12 @@ def sole_cause(case: Case, experiment: Experiment) -> str | None:
     return fitting[0] if narrow and len(fitting) == 1 and fitting[0] in case.answers and fitting[0] != STRAY else None
 
 
+def awaits_a_look(case: Case, experiment: Experiment) -> bool:
+    """Only a stray write, which can be looked for, stands between this cure and a proof."""
+    fitting = causes_fitting(case, experiment)
+    return len(fitting) == 2 and STRAY in fitting
+
+
 def hides_a_stray_write(case: Case, experiment: Experiment) -> bool:
     return experiment.moves_memory and case.points_at(STRAY, "supported")
 

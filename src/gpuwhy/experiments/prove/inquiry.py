@@ -2,8 +2,8 @@
 
 from gpuwhy.errors import UserError
 from gpuwhy.experiments.prove.bench import Bench, OutOfBudget, Point
-from gpuwhy.experiments.prove.case import Case, Reading
-from gpuwhy.experiments.prove.cures import hides_a_stray_write, sole_cause
+from gpuwhy.experiments.prove.case import STRAY, Case, Reading
+from gpuwhy.experiments.prove.cures import awaits_a_look, hides_a_stray_write, sole_cause
 from gpuwhy.experiments.prove.experiment import Experiment
 from gpuwhy.experiments.prove.failure import Failure
 from gpuwhy.experiments.prove.job import Job
@@ -83,6 +83,8 @@ class Inquiry:
             experiments, self.unchecked = plan(case, self.tallies)
             if case.proven and cures:  # only the command that works was missing
                 experiments = [each for each in experiments if not each.cures or case.proven not in each.causes]
+            if any(awaits_a_look(case, tally.experiment) for tally in cures):
+                experiments.sort(key=lambda each: STRAY not in each.causes)
             # A cure that fits several causes waits: a sharper one may be found, for which the budget is better spent.
             waiting = decisive or ([] if experiments or any(tally.confirmed for tally in cures) else cures[::-1])
             if unconfirmed := [tally for tally in waiting if not tally.pairs]:
