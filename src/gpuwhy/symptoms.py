@@ -102,6 +102,7 @@ Symptom = Literal[
     "crash",  # a segmentation fault or an abort
     "float_trap",
     "child_failed",  # a launcher or a parent reports another process's end
+    "worker_died",  # a data loader lost a worker, which left no error
     "interrupted",
 ]
 

@@ -69,6 +69,8 @@ _TABLE: dict[str, str] = {
     "time_limit": "host.time_limit",
     "cancelled": "host.killed host.time_limit",
     "sigkill": "host.memory host.killed host.time_limit",
+    "worker_died": "host.memory host.shm not_gpu code.fork",
+    "bad_handle/tensorflow": "stack.arch stack.driver_old stack.lib_mismatch code.fork",
     "sigterm": "host.killed host.time_limit host.memory",
     "resource_limit": "host.limit",
     "pinned_memory": "host.limit host.memory",

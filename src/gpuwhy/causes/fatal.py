@@ -1,6 +1,7 @@
 """Picks the fault that ended the job, from among recovered errors, echoes and victims."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +15,7 @@ VAGUE: frozenset[Symptom] = frozenset({
     "handle_failed", "library_failed", "no_algorithm", "bad_parameter", "not_supported", "invalid_value", "bad_handle",
     "unknown_error", "unknown_gpu_error", "invalid_image", "no_gpu_backend", "compile_failed", "extension_missing",
     "kernel_bug", "nccl_system", "nccl_cuda", "nccl_usage", "nccl_internal", "connect_failed", "child_failed",
-    "crash", "peer_lost", "launch_failed",
+    "crash", "peer_lost", "launch_failed", "worker_died",
 })  # fmt: skip
 # Messages that hold another's words: "No space left on device", but of /dev/shm.
 _REFINED: frozenset[Symptom] = frozenset({
@@ -27,6 +28,7 @@ _TIERS: dict[Symptom, int] = {
     **dict.fromkeys(("time_limit", "cancelled", "network_failed", "rendezvous_failed", "nccl_cuda", "nccl_usage"), 2),
     **dict.fromkeys(("collective_timeout", "stalled"), 2),
     **dict.fromkeys(("nccl_system", "nccl_internal", "connect_failed"), 3),
+    "worker_died": 3,
     "peer_lost": 4,
     "sigterm": 5,
     "child_failed": 7,
@@ -88,6 +90,8 @@ def _tier(seen: Seen) -> int:
     fault = seen.fault
     if fault.symptom == "rendezvous_failed" and "in use" in fault.source.text and fault.severity != "warning":
         return 0
+    if fault.symptom == "cancelled" and re.search(r"(?i)node.fail|preempt", fault.source.text):
+        return 1  # the peers notice, as network errors, before the scheduler says so
     if fault.symptom == "unknown_gpu_error" and fault.frames and "distributed" in fault.frames[-1].file:
         return 3
     tier = _TIERS.get(fault.symptom, 0)

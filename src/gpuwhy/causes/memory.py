@@ -17,7 +17,7 @@ from gpuwhy.causes.occupancy import (
 from gpuwhy.causes.parameter_servers import exposed_parameter_server
 from gpuwhy.facts import Reservation, Unknown
 from gpuwhy.findings import Step
-from gpuwhy.units import GIB, show_size
+from gpuwhy.units import GIB, MIB, show_size
 
 
 def _preallocated(incident: Incident) -> Answer:
@@ -80,7 +80,15 @@ def _exhausted(incident: Incident) -> Answer:
     card, failed = occupancy(incident), out_of_memory(incident)
     if isinstance(card, Unknown):
         if failed and failed.phase == "run" and not tiny_pool(incident) and not exposed_parameter_server(incident):
-            sure = failed.library != "cuda" and failed.severity != "note" and incident.symptom != "handle_failed"
+            figures = failed.allocation
+            # A message that gives only the whole card's use, after a tiny request, fits a neighbour as well.
+            anyones = figures is not None and bool(figures.total_bytes) and (figures.wanted_bytes or 0) < 32 * MIB
+            sure = (
+                not anyones
+                and failed.library != "cuda"
+                and failed.severity != "note"
+                and incident.symptom != "handle_failed"
+            )
             return answer(
                 "supported" if sure else "hinted",
                 _asked_for(failed.allocation and failed.allocation.wanted_bytes),

@@ -12,7 +12,7 @@ from gpuwhy.symptoms import STICKY, Symptom, symptom_of_exit
 # What other processes print when one has failed.
 ECHOES: frozenset[Symptom] = frozenset({
     "peer_lost", "collective_timeout", "stalled", "sigterm", "child_failed", "interrupted", "sigkill", "crash",
-    "connect_failed", "nccl_system", "nccl_cuda", "nccl_internal",
+    "connect_failed", "nccl_system", "nccl_cuda", "nccl_internal", "worker_died",
 })  # fmt: skip
 _LAUNCHERS = r"\b(?:torchrun|torch\.distributed\.(?:run|launch)|deepspeed|accelerate)(?: |$)"
 _LINES_OF_WORK = 3  # a progress bar may redraw itself once or twice after a crash
@@ -94,10 +94,10 @@ def _weigh(facts: list[Fact]) -> list[Seen]:
 
     def excused(each: Seen) -> Seen:
         fault, name = each.fault, each.fault.source.source
-        if fault.severity == "error" and fault.symptom in ECHOES and ended.get(name, len(facts)) < each.order:
+        if fault.severity != "fatal" and fault.symptom in ECHOES and ended.get(name, len(facts)) < each.order:
             return each._replace(work_after=_LINES_OF_WORK)  # ranks hang up on each other as a finished job exits
         # Warnings go to standard error, and the work that followed them often to another file.
-        elsewhere = total > work[name] or (name in worked and fault.symptom not in ECHOES)
+        elsewhere = total > work[name] or (name in worked and fault.symptom != "collective_timeout")
         return each._replace(work_after=each.work_after or 1) if fault.severity == "warning" and elsewhere else each
 
     return [excused(each) for each in reversed(seen)]
@@ -143,4 +143,4 @@ def _outweighs_success(fault: Fault, lost_a_child: bool) -> bool:
         return True
     if fault.symptom in ECHOES or fault.symptom == "exception" or fault.severity == "warning":
         return False
-    return lost_a_child or (fault.severity == "fatal" and fault.symptom != "gpu_oom")
+    return lost_a_child or (fault.severity == "fatal" and fault.symptom not in ("gpu_oom", "unknown_gpu_error"))

@@ -24,11 +24,11 @@ from gpuwhy.units import show_size
 
 _INTERRUPT_SECONDS = 10  # a job that fails this soon after Ctrl-C failed of it
 _NVML_SECONDS = 4
-_SERVER_DEATHS = (b"EngineDeadError", b"EngineCore encountered a fatal error", b"is already dead")
 # Without one of these, a job that exits 0 is not read any further.
 _FATAL_WORDS = (
     b"CUDA error", b"Cuda failure", b"CUDA_ERROR_", b"cudaError", b"_STATUS_", b"device-side assert",
-    b"illegal memory access", b"] Assertion `", *_SERVER_DEATHS,
+    b"illegal memory access", b"] Assertion `", b"EngineDeadError", b"EngineCore encountered a fatal error",
+    b"is already dead",
 )  # fmt: skip
 _STICKY_WORDS = (b"Sticky error", b"Returning 7", b"Returning 214", b"Returning 220", b"Returning 226")
 
@@ -138,20 +138,16 @@ class Ending(NamedTuple):
                 return True
         return any(word in output for word in _FATAL_WORDS)
 
-    def _server_died(self) -> bool:
-        output = self.recorder.output.text()
-        return any(words in output for words in _SERVER_DEATHS)
-
     def _explain(self) -> bool:
         """True if a report was printed."""
         from gpuwhy.launch import scheduler, verdict
 
         recorder = self.recorder
-        if not recorder.record.failed and not verdict.was_fatal(recorder, self._server_died()):
+        if not recorder.record.failed and not verdict.diagnose(recorder).failed:
             return False
         recorder.update(failed=True)
         recorder.save_record()
-        if self.plan.rerun or recorder.explained:
+        if self.plan.rerun or recorder.is_explained():
             return False
         shared = os.path.dirname(recorder.folder) if recorder.folder else None
         if not speaks_first(recorder.record.task, shared):

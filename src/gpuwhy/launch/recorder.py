@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpuwhy.findings import ReportWarning, Unchecked
@@ -32,7 +32,7 @@ class Recorder:
         self.side_logs: SideLogs | None = None
         self.error: OSError | None = None  # why the record is missing, or not whole
         self.last_output = time.time()
-        self.explained = False  # the failure has been reported already, by this task or another
+        self.is_explained: Callable[[], bool] = lambda: False  # already, by this task or another
         self._in_history = parent is None
         self._listed = listed
         self._lock = threading.Lock()

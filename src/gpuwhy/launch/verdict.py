@@ -34,13 +34,6 @@ def diagnose(recorder: Recorder) -> Report:
     return ranker.diagnose([*facts, Unchecked("the side logs", why)])
 
 
-def was_fatal(recorder: Recorder, server_died: bool) -> bool:
-    """For a job that exited 0. Jobs catch and print ordinary errors and out-of-memory, and then carry on."""
-    report = diagnose(recorder)
-    recoverable = not report.findings or report.findings[0].cause.startswith(("memory.", "not_gpu"))
-    return report.failed and (server_died or report.background.needs_restart or not recoverable)
-
-
 def add_history(recorder: Recorder) -> None:
     record = recorder.record
     if found := history.last_success(record.command, record.cwd):

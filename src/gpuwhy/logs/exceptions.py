@@ -29,8 +29,8 @@ _BY_NAME: dict[str, Symptom] = {
     **dict.fromkeys(
         (
             "ActorDiedError", "AsyncEngineDeadError", "BrokenPipeError", "BrokenProcessPool", "CalledProcessError",
-            "ChildFailedError", "Empty", "EngineDeadError", "MQEngineDeadError",
-            "ProcessExitedException", "ProcessRaisedException", "RayActorError", "SystemExit", "TerminatedWorkerError",
+            "ChildFailedError", "Empty", "EngineDeadError", "MQEngineDeadError", "ProcessExitedException",
+            "ProcessRaisedException", "RayActorError", "RayTaskError", "SystemExit", "TerminatedWorkerError",
             "WorkerCrashedError",
         ),
         "child_failed",
@@ -57,6 +57,7 @@ _OWN_WORDS: tuple[tuple[str, Symptom], ...] = (
     (r"(?i)out of (?:\w+ )?memory|\bOOM\b|(?:not enough|insufficient) (?:\w+ ){0,2}(?:memory|VRAM)", "gpu_oom"),
     (r"(?i)compute capabilit|\bsm_?\d\d|Ampere|Hopper", "wrong_generation"),
 )
+_NO_COMPILER = r"(?i)\b(?:not find|no|requires?) .{0,20}(?:compiler|msvc|gcc|g\+\+)"
 _STARTUP_CALLS = {"_lazy_init", "set_device", "mem_get_info", "_apply", "convert", "__init__", "_cuda", "init", "to"}
 _HANDLE_CALLS = r"flatten_parameters|init_dropout|init_rnn_descriptor|get_handle|CuDNNHandle"
 _FRAMEWORKS = r"-packages[/\\](vllm|torch|tensorflow|paddle|jax|cupy|onnxruntime)(?:_core|lib|_backends)?[/\\]"
@@ -121,6 +122,9 @@ def _symptom_by_name(raised: Raised) -> Symptom | None:
 
 def _classify(passage: Passage, raised: Raised) -> Symptom:
     name = raised.name.rpartition(".")[2]
+    innermost = raised.frames[-1].file if raised.frames else ""
+    if name == "KeyboardInterrupt" and innermost.endswith("file_baton.py"):
+        return "cache_corrupt"  # it was waiting for the lock that a killed build left behind
     if symptom := _symptom_by_name(raised):
         return symptom
     if name in _ORDINARY:
@@ -128,10 +132,12 @@ def _classify(passage: Passage, raised: Raised) -> Symptom:
     piece = passage.piece_at(raised.start)
     line_end = passage.piece_end(min(piece + (len(passage.texts[piece]) < 30), len(passage.texts) - 1))
     message = passage.flat[raised.start + len(name) : min(line_end, raised.end, raised.start + 240)]
+    if innermost.endswith("cpp_extension.py") or compiled(_NO_COMPILER).search(message):
+        return "compile_failed"
     on_gpu = (
         compiled(_GPU_CLASSES).search(name)
         or compiled(_GPU_WORDS).search(compiled(_INCIDENTAL).sub("", message))
-        or (raised.frames and compiled(_GPU_FILES).search(raised.frames[-1].file))
+        or compiled(_GPU_FILES).search(innermost)
     )
     if not on_gpu:
         return "exception"

@@ -13,7 +13,7 @@ _PREFIX = re.compile(
       \[(?:
           rank\ ?:?\ ?(?P<rank>\d{{1,6}})\]:?
         | (?:\d{{1,6}},)?(?P<mpi>\d{{1,6}})\]<std(?:out|err)>:
-        | (?P<bracket>[IWEF])(?:\d{{3,4}}\ (?P<bracket_clock>{_CLOCK}))?\ {_PLACE}\]
+        | (?P<bracket>[IWEF])(?:\d{{3,4}}\ (?P<bracket_clock>{_CLOCK}))?\ (?:{_DATE}\ {_CLOCK}|{_PLACE})\]
         | (?:{_DATE}[T\ _]|\d\d-\d\d\ )?(?P<boxed_clock>{_CLOCK})(?:Z|\ TP(?P<shard>\d{{1,4}}))?\]
         | \ ?\d{{1,9}}\.\d{{6}}\]
         | [A-Z][a-z]{{2}}\ [A-Z][a-z]{{2}}\ \d\d?\ {_CLOCK}\ \d{{4}}\]

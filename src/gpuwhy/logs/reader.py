@@ -24,7 +24,7 @@ _SENTENCE = (
     r"\b(?:I|I'm|I've|[Mm]aybe|[Pp]erhaps|[Pp]robably|[Ii]t's|[Tt]urn(?:ed|s) out|[Ll]ooks like|[Ss]ounds like|think"
     r"|[Dd]id you|[Cc]ould (?:it )?be|[Ii]f you (?:see|get))\b[^:]{0,80}$"
 )
-_CODE = r"""(?:\braise \w+|warnings\.warn|print|\bif|\bassert .{0,80},) ?\(? ?f?["'][^"']{0,100}$"""
+_CODE = r"""(?:\braise \w+|warnings\.warn|print|\bif|\bassert .{0,80},) ?\(? ?f?["'][^"']{0,100}$|::test_\w+\[[^\]]*$"""
 _DEMOTED = r"Warning: (?!\[)"
 _offset = itemgetter(0)
 
@@ -97,7 +97,10 @@ def _is_excused(passage: Passage, harmless: list[int], offset: int, fault: Fault
 def _is_only_mentioned(hit: Hit) -> bool:
     """In somebody's sentence or source code, and not printed by a program."""
     lead = hit.line_before()
-    return len(lead) > 2 and bool(compiled(f"{_SENTENCE}|{_CODE}").search(lead[-110:]))
+    if len(lead) < 3:
+        return False
+    is_error = compiled(r"(?:Error|Exception): ").search(lead)
+    return bool(compiled(_CODE if is_error else f"{_SENTENCE}|{_CODE}").search(lead[-110:]))
 
 
 def _by_log_level(hit: Hit, fault: Fault) -> Fault:

@@ -43,7 +43,13 @@ SIGNATURES = [
         "unknown_error", "cuInit: CUDA_ERROR_UNKNOWN", ("unknown error at ", r"\S{0,200}THCGeneral"), phase="startup"
     ),
     *faults("invalid_value", ("invalid argument at ", r"\S{0,200}THCGeneral"), phase="startup"),
-    *faults("bad_handle", "invalid resource handle", "cudaErrorInvalidResourceHandle", library="cuda"),
+    *faults(
+        "bad_handle",
+        "invalid resource handle",
+        "cudaErrorInvalidResourceHandle",
+        "CUDA_ERROR_INVALID_HANDLE",
+        library="cuda",
+    ),
     *faults(
         "not_supported",
         ("operation not supported", r"(?! on global)", _AFTER_CUDA),

@@ -105,7 +105,8 @@ SIGNATURES = [
         framework="paddle",
     ),
     *faults("bus_error", "`Access to an undefined portion of a memory object` is detected", severity="fatal"),
-    *faults("child_failed", "Blocking queue is killed because", ("workers exit unexpectedly", "")),
+    *faults("child_failed", "Blocking queue is killed because"),
+    *faults("worker_died", "workers exit unexpectedly"),
     *faults(
         "child_failed",
         ("the trainer process with rank=[", r"(?P<rank>\d{1,6})"),

@@ -70,6 +70,7 @@ _SIGNS_OF_WORK = [
         )
     ),
     *(Signature(words, _working, leads=False) for words in ("saved checkpoint", "saving checkpoint", "saving model")),
+    Signature(" passed", _finished, r"(?:, \d+ \w+)* in \d", r"\d", leads=False),
     Signature('" 200', _working, before=r"HTTP/[\d.]+", leads=False),
     *(
         Signature(

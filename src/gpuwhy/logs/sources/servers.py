@@ -113,6 +113,8 @@ SIGNATURES = [
     *faults(
         "child_failed",
         "Engine core initialization failed",
+        "is already dead",
+        "EngineDeadError",
         "EngineCore failed to start",
         "EngineCore encountered a",
         "Engine process failed to start",

@@ -286,12 +286,12 @@ SIGNATURES = [
     *faults("driver_mismatch", "nvmlInit_v2_() INTERNAL ASSERT FAILED", framework="torch"),
     *faults("extension_missing", ("implementation for device cuda", r":\d+ not found"), "has no attribute 'ds_opt_"),
     *faults("kernel_bug", "please report a bug to PyTorch", framework="torch"),
+    *faults("worker_died", ("exited unexpectedly", "", r"DataLoader worker .{0,80}")),
+    *faults("child_failed", "Pin memory thread exited unexpectedly"),
     *faults("sigkill", "is killed by signal: Killed"),
     *faults("bus_error", "is killed by signal: Bus error"),
     *faults("crash", "is killed by signal: Segmentation", "segmentation fault encountered in worker"),
-    *faults(
-        "child_failed", ("exited unexpectedly", ""), "is killed by signal: Terminated", "is killed by signal: Aborted"
-    ),
+    *faults("child_failed", "is killed by signal: Terminated", "is killed by signal: Aborted"),
     *faults(
         "resource_limit",
         "received 0 items of ancdata",
