@@ -55,12 +55,16 @@ def _unanswered(tasks: Sequence[Node], nodes: Sequence[Node]) -> Iterator[Assess
         "sinfo -N -l",
     )
     counted = [Evidence(first.source.source, None, f"the check had {expected} tasks, and {len(tasks)} left a record")]
-    if hosts:
+    if hosts and len(hosts) <= len(nodes):
         yield _of_few("host.killed", "supported", f"{_names(hosts)} left no record of its check", counted, hosts, test)
     elif ranks:
         summary = f"{show_ranks(ranks)} of the check left no record"
-        fix = (Step("find that task's machine in the launcher's output, and run gpuwhy check there alone"),)
-        yield Assessment("host.killed", "supported", summary, tuple(counted), fix, test, Where(rank=ranks[0]), True)
+        fix = (
+            Step("put the folder on a disk that all nodes share; if it is, find those tasks in the launcher's output"),
+        )
+        yield Assessment(
+            "host.killed", "supported", summary, tuple(counted), fix, test, Where(rank=ranks[0]), True, "fix"
+        )
     if stuck := [node for node in nodes if not node.checked]:
         names = [node.host for node in stuck]
         summary = f"{_names(names)} began its check and did not finish it: it hung, was ended, or is still at work"

@@ -21,6 +21,7 @@ class Board:
         self._folder = os.path.join(parent, WATCH_PREFIX + (launch or "all"))
         self._task = task
         self._state: State = "moving"
+        self._silence: str | None = None
         self._marks: dict[str, tuple[str, float]] = {}
         os.makedirs(self._folder, 0o700, exist_ok=True)
         self._put(f"moving.{task}", "")
@@ -49,19 +50,21 @@ class Board:
         parts = (name.partition(".") for name in os.listdir(self._folder))
         return {task: state for state, _, task in parts if state in ("moving", "still", "busy", "blind")}
 
+    def enter_silence(self) -> None:
+        """Claims are about this silence from now on, even once it has been broken."""
+        self._silence = self._marks["printed"][0][:16]
+
     def claim(self, turn: str) -> bool:
         """True for the first task that asks, in this silence."""
+        path = os.path.join(self._folder, f"{turn}-{self._silence}")
         try:
-            os.close(os.open(self._turn_path(turn), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         except FileExistsError:
             return False
         return True
 
     def is_claimed(self, turn: str) -> bool:
-        return os.path.basename(self._turn_path(turn)) in os.listdir(self._folder)
-
-    def _turn_path(self, turn: str) -> str:
-        return os.path.join(self._folder, f"{turn}-{self._marks['printed'][0][:16]}")
+        return self._silence is not None and f"{turn}-{self._silence}" in os.listdir(self._folder)
 
     def _put(self, name: str, text: str) -> None:
         """In place: replacing a file gives other machines stale handles."""

@@ -32,6 +32,10 @@ class Snapshot:
         self._recorder, self._hooks = recorder, hooks
         self._names: set[str] = set()
 
+    @property
+    def is_kept(self) -> bool:
+        return bool(self._names)
+
     def save_calls(self, look: Look) -> int:
         """Returns how many bytes the job wrote for it."""
         ranks = {stack.pid: stack.rank for stack in look.stacks if not stack.helper}

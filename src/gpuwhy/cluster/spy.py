@@ -44,14 +44,13 @@ def spy_on(pid: int) -> Spied | Unknown:
 
 def _read(pid: int, dumped: list[dict[str, Any]]) -> Spied:
     # Without pausing, py-spy cannot always tell a thread's id. It lists the oldest last.
-    dumped = sorted(dumped[::-1], key=lambda thread: thread["os_thread_id"] != pid)
-    dumped = [
-        thread
-        for thread in dumped
-        if not any(frame["name"] == "_serve" and _is_hook(frame) for frame in thread["frames"])
-    ]
+    dumped = [thread for thread in reversed(dumped) if not any(map(_is_hook, thread["frames"]))]
+    dumped.sort(key=lambda thread: thread["os_thread_id"] != pid)
     threads = tuple(
-        tuple(Frame(frame["filename"], frame["line"], frame["name"]) for frame in reversed(thread["frames"]))
+        tuple(
+            Frame(frame["filename"], frame["line"], frame["name"].rpartition(".")[2])
+            for frame in reversed(thread["frames"])
+        )
         for thread in dumped
     )
     # Other threads count heartbeats, even in a job that hangs.
@@ -61,4 +60,4 @@ def _read(pid: int, dumped: list[dict[str, Any]]) -> Spied:
 
 
 def _is_hook(frame: dict[str, Any]) -> bool:
-    return bool(frame["filename"].endswith("sitecustomize.py"))
+    return bool(frame["name"] == "_serve" and frame["filename"].endswith("sitecustomize.py"))

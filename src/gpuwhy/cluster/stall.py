@@ -43,7 +43,7 @@ class StallWatch:
         self._last_output: float | None = None
         self._printed_since: float | None = None  # when the silence that the snapshot is of was broken
         self._declared_at: float | None = None
-        self._spoke = False
+        self._spoke = self._spared = False
 
     def variables(self, folder: str, given: Mapping[str, str]) -> Mapping[str, str]:
         self._folder, self._place = folder, place_of(given)
@@ -58,29 +58,46 @@ class StallWatch:
         return self._hooks.variables(given) | flight_recorder_variables(folder, given)
 
     def observe(self, job: RunningJob) -> None:
-        if self._board:
-            self._snapshot = self._snapshot or Snapshot(job.recorder, self._hooks)
-            with job.recorder.shielded("a look for a stall"):  # a shared disk may fail for a moment
-                self._watch(job, self._board, self._snapshot)
+        if self._board is None:
+            return
+        if self._snapshot is None:
+            self._snapshot = Snapshot(job.recorder, self._hooks)
+            job.recorder.is_explained = self._is_being_ended
+        with job.recorder.shielded("a look for a stall"):  # a shared disk may fail for a moment
+            self._watch(job, self._board, self._snapshot)
+
+    def _is_being_ended(self) -> bool:
+        with contextlib.suppress(OSError):
+            return bool(self._board and self._snapshot and self._snapshot.is_kept and self._board.is_claimed("ending"))
+        return False
 
     def _watch(self, job: RunningJob, board: Board, snapshot: Snapshot) -> None:
-        if self._silence(job, board) < self._limit / 2:
+        if self._kill and self._is_being_ended():
+            job.end(_GRACE_SECONDS)
+        elif self._silence(job, board) < self._limit / 2:
             self._after_output(job, board, snapshot)
-            return
-        if not self._looks or time.monotonic() - self._looks[-1].time >= self._gap:
-            self._sample(job, board, snapshot)
-        unmoved, silence = board.seconds_since("moved"), self._silence(job, board)
-        if len(self._looks) < SAMPLES or silence < self._limit:
-            return
+        else:
+            if not self._looks or time.monotonic() - self._looks[-1].time >= self._gap:
+                self._sample(job, board, snapshot)
+            unmoved, silence = board.seconds_since("moved"), self._silence(job, board)
+            if len(self._looks) == SAMPLES and silence >= self._limit and self._all_stand_still(board, unmoved):
+                self._in_stall(job, board, snapshot)
+
+    def _in_stall(self, job: RunningJob, board: Board, snapshot: Snapshot) -> None:
         if self._declared_at is None:
-            if not self._all_stand_still(board, unmoved):
+            self._declared_at = time.monotonic()
+            self._save(board, snapshot)
+            if board.claim("telling"):
+                try:
+                    self._tell(job, board)
+                finally:
+                    board.claim("told")
+        elif self._kill and (board.is_claimed("told") or time.monotonic() - self._declared_at > _REPORT_SECONDS):
+            if self._why_spared(board):
+                self._spared = True
                 return
-            self._declare(job, board, snapshot, silence)
-        told = board.is_claimed("told") or time.monotonic() - (self._declared_at or 0) > _REPORT_SECONDS
-        if self._kill and told and self._all_stand_still(board, unmoved) and self._why_spared(board) is None:
-            snapshot.save_stacks(self._looks[-1], silence, None, stalled=True)
-            board.claim("ending")
-            job.recorder.explained = True
+            if board.claim("ending") and self._spared:
+                job.say("the signs of work have stopped; ending the job")
             job.end(_GRACE_SECONDS)
 
     def _silence(self, job: RunningJob, board: Board) -> float:
@@ -116,14 +133,17 @@ class StallWatch:
         if len(self._looks) < SAMPLES:
             board.set_state("moving")
             board.mark("moved")
-            if was_still and not board.is_claimed("ending"):
+            if was_still and not self._is_being_ended():
+                if self._declared_at is not None:
+                    board.mark("printed")  # the next stall is another, with a report of its own
                 self._withdraw(job, snapshot)
             return
         if not was_still:
             self._printed_since = None
             written = snapshot.save_calls(look)
             self._looks = [each._replace(io_bytes=each.io_bytes + written) for each in self._looks]
-            snapshot.save_stacks(look, board.seconds_since("printed"), self._activity(), stalled=False)
+            board.enter_silence()
+        self._save(board, snapshot)
         board.set_state(self._state())
 
     def _activity(self) -> str | None:
@@ -138,7 +158,7 @@ class StallWatch:
 
     def _all_stand_still(self, board: Board, unmoved_seconds: float) -> bool:
         states = board.states()
-        if is_one_of_several(self._place) and not any("-rank0-" in task for task in states):
+        if self._place.rank and not any("-rank0-" in task for task in states):
             return False  # the disk is not shared with the task that is likeliest to print
         if unmoved_seconds > 2 * self._gap + _LATENESS_SECONDS:
             return True
@@ -163,26 +183,22 @@ class StallWatch:
                 return f"{task} {'has a stack that cannot be read' if state == 'blind' else 'shows signs of work'}"
         return None
 
-    def _declare(self, job: RunningJob, board: Board, snapshot: Snapshot, silence: float) -> None:
-        look, activity = self._looks[-1], self._activity()
-        positions = {stack.frames for stack in look.stacks if stack.frames and not stack.helper}
+    def _positions(self) -> int:
+        return len({stack.frames for stack in self._looks[-1].stacks if stack.frames and not stack.helper})
+
+    def _save(self, board: Board, snapshot: Snapshot) -> None:
+        activity = self._activity()
         # Ranks that work on together in silence have not stalled. Those that wait for a slow one have.
-        stalled = len(positions) > bool(activity)
-        snapshot.save_stacks(look, silence, activity, stalled)
-        self._declared_at = time.monotonic()
-        if not board.claim("telling"):
-            return
-        try:
-            spared = self._why_spared(board)
-            still = f", and the stacks were the same in {SAMPLES} samples" if positions else ""
-            fate = "ending the job" if self._kill and not spared else "the job is left running"
-            job.say(
-                f"nothing was printed for {show_duration(silence)}{still}; {fate}" + f", since {spared}" * bool(spared)
-            )
-            self._spoke = True
-            self._report()
-        finally:
-            board.claim("told")
+        stalled = self._declared_at is not None and self._positions() > bool(activity)
+        snapshot.save_stacks(self._looks[-1], board.seconds_since("printed"), activity, stalled)
+
+    def _tell(self, job: RunningJob, board: Board) -> None:
+        silence, spared = show_duration(board.seconds_since("printed")), self._why_spared(board)
+        still = f", and the stacks were the same in {SAMPLES} samples" if self._positions() else ""
+        fate = "ending the job" if self._kill and not spared else "the job is left running"
+        job.say(f"nothing was printed for {silence}{still}; {fate}" + f", since {spared}" * bool(spared))
+        self._spoke = True
+        self._report()
 
     def _report(self) -> None:
         from gpuwhy.causes.ranker import diagnose

@@ -44,7 +44,8 @@ def traits_of(
 def _of_check(facts: Sequence[Fact]) -> Iterator[tuple[str, str]]:
     for fact in facts:
         if isinstance(fact, Driver) and fact.version:
-            yield "driver", show_version(fact.version)
+            written = re.search(r"\d+(?:\.\d+)+", fact.source.text)  # 575.57.08 keeps its zero
+            yield "driver", written[0] if written else show_version(fact.version)
         elif isinstance(fact, Platform) and fact.python:
             yield "Python", fact.python
         elif isinstance(fact, Build):

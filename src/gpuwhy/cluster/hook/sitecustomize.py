@@ -50,8 +50,9 @@ def _serve(folder: str, watcher: int, descriptor: int, main_thread: int) -> None
                 _admit(watcher)
                 answer = _describe(main_thread)
                 if asked == _DUMP_CALLS and answer["rank"] is not None:
+                    # Without each call's stack: to name those frames, torch would import its compiler into the job.
                     for backend, dump in _flight_recorders().items():
-                        _write(os.path.join(folder, f"{os.getpid()}.{backend}"), dump(True, True, False))
+                        _write(os.path.join(folder, f"{os.getpid()}.{backend}"), dump(True, False, False))
                 _write(os.path.join(folder, f"{os.getpid()}.json"), json.dumps(answer).encode())
 
 
