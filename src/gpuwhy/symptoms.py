@@ -45,6 +45,7 @@ Symptom = Literal[
     "version_mismatch",
     "library_symbol",
     "library_not_found",
+    "part_not_loaded",  # a library could not load one of its own parts: it is absent, or of another release
     "tool_not_found",
     "cpu_build",
     "no_gpu_backend",

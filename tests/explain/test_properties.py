@@ -13,7 +13,12 @@ from gpuwhy.logs.inputs import read_text
 OUTPUTS = {path.parent.name: path.read_text(errors="replace") for path in sorted(RECORDED.glob("*/output.log"))}
 TEXTS = {case.title: case.text for case in MESSAGES} | OUTPUTS
 # What these say lies in where their lines end.
-NEED_THEIR_LINES = {"a traceback that is logged as a warning", "neighbour_jax_ok", "hidden_fallback"}
+NEED_THEIR_LINES = {
+    "a script catches the error, and says that it goes on",
+    "a traceback that is logged as a warning",
+    "neighbour_jax_ok",
+    "hidden_fallback",
+}
 
 
 @pytest.mark.parametrize("name", MANGLINGS)

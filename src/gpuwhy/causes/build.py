@@ -5,72 +5,64 @@ from collections.abc import Iterable
 from gpuwhy.causes import advice, vendor
 from gpuwhy.causes.cause import Answer, Cause, answer
 from gpuwhy.causes.incident import Incident
-from gpuwhy.facts import Support
+from gpuwhy.facts import Build, Device, Fault, Support
 from gpuwhy.findings import Step
-from gpuwhy.units import show_version
+from gpuwhy.units import Version, show_version
+
+
+def _carried(build: Build | None) -> tuple[str, ...]:
+    """The generations that a build holds code for; empty if not known."""
+    if build and not build.architectures and build.framework == "torch" and build.version and build.cuda:
+        return vendor.torch_wheel_architectures(build.version, build.cuda)
+    return build.architectures if build else ()
+
+
+def _misfit(incident: Incident, capability: Version, device: Device) -> Answer | None:
+    """What the versions alone say against one card."""
+    build, stated, name = incident.build, incident.library("stated cuda"), advice.framework_name(incident)
+    card = f"{device.name or 'this GPU'} (compute capability {show_version(capability)})"
+    if (carried := _carried(build)) and not vendor.serves(carried, capability):
+        return answer(
+            "shown", f"this {name} holds code for {' '.join(carried)}, and none for the {card}", device, build
+        )
+    if build and build.cuda and not vendor.toolkit_targets(build.cuda, capability):
+        summary = f"this {name} is built for CUDA {show_version(build.cuda)}, which cannot target the {card}"
+        return answer("shown", summary, device, build)
+    cuda, source = (build.cuda, build) if build and build.cuda else (stated and stated.version, stated)
+    first = vendor.FIRST_CUDA.get(capability, (0,))
+    if cuda and (cuda[0] < first[0] or not vendor.toolkit_targets(cuda, capability)):
+        return answer("supported", f"CUDA {show_version(cuda)} does not suit the {card}", device, source)
+    return None
+
+
+def _kernel_without_code(incident: Incident) -> Fault | None:
+    missing = (seen.fault for seen in incident.faults if seen.fault.symptom == "no_kernel_image")
+    return next((fault for fault in missing if fault.kernel), None)
 
 
 def _arch(incident: Incident) -> Answer | None:
-    build, name = incident.build, advice.framework_name(incident)
-    stated = incident.library("stated cuda")
-    cuda = build.cuda if build and build.cuda else None
-    carried = build.architectures if build else ()
-    if build and build.framework == "torch" and not carried and build.version and cuda:
-        carried = vendor.torch_wheel_architectures(build.version, cuda)
-    one_kind = len(incident.capabilities) == 1
-    direct = incident.clue("no_kernel_image", "arch_unsupported")
-    for capability, device in incident.capabilities.items():
-        card = f"{device.name or 'this GPU'} (compute capability {show_version(capability)})"
-        support: Support = "shown" if direct or (one_kind and incident.symptom != "illegal_address") else "supported"
-        if carried and not vendor.serves(carried, capability):
-            return answer(
-                support,
-                f"this {name} holds code for {' '.join(carried)}, and none for the {card}",
-                direct,
-                device,
-                build,
-            )
-        if cuda and not vendor.toolkit_targets(cuda, capability):
-            return answer(
-                support,
-                f"this {name} is built for CUDA {show_version(cuda)}, which cannot target the {card}",
-                direct,
-                device,
-                build,
-            )
-        if not cuda and stated and stated.version and not vendor.toolkit_targets(stated.version, capability):
-            return answer(
-                "shown" if direct else "supported",
-                f"CUDA {show_version(stated.version)} cannot target the {card}",
-                direct,
-                device,
-                stated,
-            )
-        version = cuda or (stated.version if stated else None)
-        if version and not direct and version[0] < vendor.FIRST_CUDA.get(capability, (0,))[0]:
-            return answer(
-                "supported", f"CUDA {show_version(version)} is older than the {card}", device, build if cuda else stated
-            )
-    named = next(
-        (seen.fault for seen in incident.faults if seen.fault.symptom == "no_kernel_image" and seen.fault.kernel), None
-    )
-    if direct and named:
-        support = "shown" if direct.severity != "note" else "supported"
+    direct, cards = incident.clue("no_kernel_image", "arch_unsupported"), incident.capabilities
+    if misfit := next(filter(None, (_misfit(incident, *card) for card in cards.items())), None):
+        if direct:
+            return Answer("shown", misfit.summary, (direct.source, *misfit.evidence))
+        # With several kinds of card named, the job may have run on another.
+        return (
+            misfit
+            if len(cards) == 1 and incident.symptom != "illegal_address"
+            else misfit._replace(support="supported")
+        )
+    if direct and (named := _kernel_without_code(incident)):
+        support: Support = "supported" if direct.severity == "note" else "shown"
         return answer(support, f"kernel {named.kernel} was not compiled for this GPU", direct, named)
-    if (
-        not direct
-        and cuda
-        and incident.capabilities
-        and all(cuda >= vendor.FIRST_CUDA.get(each, (0,)) for each in incident.capabilities)
-    ):
-        known = ", ".join(map(show_version, incident.capabilities))
-        if carried or incident.symptom != "invalid_image":
-            return Answer("contradicted", f"a build for CUDA {show_version(cuda)} serves compute capability {known}")
+    cuda = incident.build.cuda if incident.build else None
+    new_enough = cuda and cards and all(cuda >= vendor.FIRST_CUDA.get(each, (0,)) for each in cards)
+    if cuda and new_enough and not direct and incident.symptom != "invalid_image":
+        known = ", ".join(map(show_version, cards))
+        return Answer("contradicted", f"a build for CUDA {show_version(cuda)} serves compute capability {known}")
     return None
 
 
 def _build_for_the_gpu(incident: Incident) -> Iterable[Step]:
-    build = incident.build
     targets = ";".join(map(show_version, incident.capabilities))
     rebuild = Step(
         "if the kernel is an extension's, rebuild that for this GPU, with no cached wheel (pip install "
@@ -79,16 +71,9 @@ def _build_for_the_gpu(incident: Incident) -> Iterable[Step]:
         if targets and advice.base_framework(incident) == "torch" and not advice.on_windows(incident)
         else None,
     )
-    fits = bool(build and build.cuda and incident.capabilities) and all(
-        vendor.serves(
-            build.architectures or vendor.torch_wheel_architectures(build.version or "", build.cuda or ()), each
-        )
-        for each in incident.capabilities
-        if build
-    )
-    missing = incident.clue("no_kernel_image")
-    named = any(seen.fault.kernel for seen in incident.faults if seen.fault.symptom == "no_kernel_image")
-    if fits or (missing and named):
+    carried = _carried(incident.build)
+    fits = incident.capabilities and all(vendor.serves(carried, each) for each in incident.capabilities)
+    if fits or _kernel_without_code(incident):
         return rebuild, advice.reinstall(incident, "this GPU, if the kernel is its own")
     return advice.reinstall(incident, "this GPU"), rebuild
 

@@ -15,7 +15,7 @@ VAGUE: frozenset[Symptom] = frozenset({
     "handle_failed", "library_failed", "no_algorithm", "bad_parameter", "not_supported", "invalid_value", "bad_handle",
     "unknown_error", "unknown_gpu_error", "invalid_image", "no_gpu_backend", "compile_failed", "extension_missing",
     "kernel_bug", "nccl_system", "nccl_cuda", "nccl_usage", "nccl_internal", "connect_failed", "child_failed",
-    "crash", "peer_lost", "launch_failed", "worker_died",
+    "crash", "peer_lost", "launch_failed", "worker_died", "part_not_loaded",
 })  # fmt: skip
 # Messages that hold another's words: "No space left on device", but of /dev/shm.
 _REFINED: frozenset[Symptom] = frozenset({

@@ -44,11 +44,12 @@ def _lib_mismatch(incident: Incident) -> Answer | None:
 
 def _shadowing_library(incident: Incident) -> Library | None:
     for library in incident.all(Library):
+        name = library.name.partition("_")[0]  # cuDNN comes in parts, such as cudnn_graph
         from_elsewhere = library.path and "-packages" not in library.path
         if (
             from_elsewhere
-            and library.name == incident.fault.library
-            and incident.package(rf"nvidia-{re.escape(library.name)}(?:-cu\d+)?")
+            and name == incident.fault.library
+            and incident.package(rf"nvidia-{re.escape(name)}(?:-cu\d+)?")
         ):
             return library
     return None
@@ -97,7 +98,7 @@ def _lib_missing(incident: Incident) -> Answer | None:
         return None
     summary = f"{clue.subject} is not installed, or not on the search path" if clue.subject else ""
     versioned = clue.subject and re.search(r"\.so\.\d|64_\d", clue.subject)
-    return answer("supported" if versioned or clue.severity == "note" else "shown", summary, clue)
+    return answer("hinted" if clue.severity == "note" else "supported" if versioned else "shown", summary, clue)
 
 
 def _provide_it(incident: Incident) -> Iterable[Step]:

@@ -15,6 +15,7 @@ _NAME = r"(?:[A-Za-z_]\w{0,60}\.){0,12}_?[A-Z]\w{0,60}"
 _BESIDE_THE_JOB = (
     r"^\S+:(?:_run_finalizers|_exit_function|_exitfunc|__del__|_shutdown)\b|:_bootstrap_inner .*[/\\]wandb[/\\]"
 )
+_CARRIES_ON = r"(?i)(?:\S+ ){0,4}(?:retrying|skipping|falling back|trying again|continuing|reducing (?:the )?batch)"
 _SHRUGGED_OFF = r"(?i:Exception ignored|--- Logging error|Error in atexit|Exception in (?:ASGI|callback))"
 
 
@@ -165,6 +166,9 @@ def _severity(passage: Passage, traceback: _Open | None, mark: Raise) -> Severit
         return "note"
     piece, starts_line = passage.piece_at(start), passage.starts_line(start)
     uncaught = traceback is not None and _reached_the_top(traceback, "" if starts_line else lead)
+    after = passage.piece_at(mark.offset) + 1
+    if uncaught and any(compiled(_CARRIES_ON).match(text) for text in passage.texts[after : after + 2]):
+        uncaught = False  # a `try` at the top of a script prints the same frames
     level = passage.origin(piece).level
     if starts_line:
         # A logger prints its level on every line, or only on the one above the traceback.

@@ -26,10 +26,10 @@ _STATUSES: dict[str, Symptom | None] = {
     "NOT_SUPPORTED_SHARED_MEMORY_INSUFFICIENT": "size_limit",
     "VERSION_MISMATCH": "version_mismatch",
     "SUBLIBRARY_VERSION_MISMATCH": "version_mismatch",
-    "SUBLIBRARY_LOADING_FAILED": "library_not_found",
+    "SUBLIBRARY_LOADING_FAILED": "part_not_loaded",
     "RUNTIME_PREREQUISITE_MISSING": "library_not_found",
     "NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING": "library_not_found",
-    "NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE": "library_not_found",
+    "NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE": "part_not_loaded",
 }
 _CREATES_HANDLE = r"(?i)(?:cudnn|cublas|cublasLt|cusolverDn|cusparse)Create ?\(|create \w+ handle|cannot create"
 
@@ -44,7 +44,7 @@ def _status(hit: Hit) -> Iterable[Fact]:
     phase: Phase | None = "handle" if at_handle or symptom == "handle_failed" else None
     if phase and symptom in ("gpu_oom", "library_failed"):
         symptom = "handle_failed"  # cuBLAS says ALLOC_FAILED for any error while it starts
-    return [make_fault(hit, symptom, library=library, phase=phase, subject=status)]
+    return [make_fault(hit, symptom, library=library, phase=phase)]
 
 
 SIGNATURES = [

@@ -74,7 +74,7 @@ SIGNATURES = [
         ("Could not load symbol cu", ""),
         ("Could not load library ", r"\S{1,80}\.dll\. Error code (?:127|193)"),
     ),
-    *faults("library_not_found", "Cannot load symbol cudnn"),
+    *faults("part_not_loaded", "Cannot load symbol cudnn", library="cudnn"),
     *faults(
         "extension_mismatch",
         ("DLL load failed while importing ", r"(?P<subject>_C\w*|_ext|\w*(?:cuda|flash_attn)\w*)\b"),
