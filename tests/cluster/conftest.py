@@ -4,7 +4,14 @@ import pytest
 from support.fake_nvml import machine, nvml_library  # noqa: F401
 
 if sys.platform != "linux":
-    collect_ignore = ["test_stall.py", "test_stack_routes.py", "test_nodes.py", "test_slurm.py", "test_torchrun.py"]
+    collect_ignore = [
+        "test_stall.py",
+        "test_stack_routes.py",
+        "test_nodes.py",
+        "test_slurm.py",
+        "test_torchrun.py",
+        "test_mpirun.py",
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -73,7 +73,8 @@ def test_an_idle_default_group_says_nothing_of_another_group():
 
 
 def test_a_rank_that_died_outranks_the_timeouts_whatever_its_clock():
-    death = "[rank7]: Traceback (most recent call last):\n[rank7]:   File \"t.py\", line 9, in <module>\n[rank7]: KeyError: 'x'\n"
+    traceback = ["Traceback (most recent call last):", '  File "t.py", line 9, in <module>', "KeyError: 'x'"]
+    death = "".join(f"[rank7]: {line}\n" for line in traceback)
     assert verdict(interleaved({7: death}))[::2] == ("not_gpu", 7)
 
 

@@ -73,3 +73,51 @@ def test_only_the_last_launch_that_failed_is_judged(tmp_path, second):
     report = gpuwhy.explain(tmp_path)
     assert report.findings[0].where.rank == 6 and "7 ranks then lost their peer" in report.background.notes
     assert any(entry.what.startswith("2 other launches") for entry in report.unchecked)
+
+
+# These are format 1, written on a real GPU, with paths replaced and timelines shortened.
+
+
+def test_a_recorded_skipped_collective():
+    finding = gpuwhy.explain(FIXTURES / "skipped_collective").findings[0]
+    assert (finding.cause, finding.confidence) == ("dist.desync", "certain")
+    assert (finding.where.rank, finding.where.gpu, finding.where.line) == (1, 0, 50)
+
+
+@pytest.mark.parametrize("without", ["flight", "stacks.json"])
+def test_the_stacks_and_the_dumps_each_name_the_rank_alone(tmp_path, without):
+    shutil.copytree(FIXTURES / "skipped_collective", tmp_path / "records", ignore=shutil.ignore_patterns(without))
+    if without == "stacks.json":
+        for dump in tmp_path.glob("records/*/flight/*"):
+            dump.rename(tmp_path / dump.name)
+        shutil.rmtree(tmp_path / "records")
+    assert gpuwhy.explain(tmp_path).findings[0].where.rank == 1
+
+
+def test_one_tasks_record_alone_blames_no_absent_rank_with_confidence():
+    report = gpuwhy.explain(next((FIXTURES / "skipped_collective").glob("*rank0*")))
+    assert report.failed and report.findings[0].confidence == "possible"
+
+
+@pytest.mark.parametrize("name", ["endless_kernel_stall", "endless_kernel_timeout"])
+def test_a_single_nccl_rank_cannot_be_out_of_step(name):
+    report = gpuwhy.explain(FIXTURES / name)
+    assert report.findings[0].cause == "code.stuck" and "dist.desync" in dict(report.ruled_out)
+
+
+def test_a_recorded_check():
+    report = gpuwhy.explain(FIXTURES / "node_check")
+    assert not report.failed and "2 of 2 connections between tasks worked, on lo" in report.background.notes
+
+
+@pytest.mark.parametrize(("fixture", "name"), [("skipped_collective", "stacks.json"), ("node_check", "node.json")])
+def test_a_damaged_file_is_named_and_the_rest_is_read(tmp_path, fixture, name):
+    shutil.copytree(FIXTURES / fixture, tmp_path / "records")
+    path = next(tmp_path.glob(f"records/*rank0*/{name}"))
+    path.write_bytes(path.read_bytes()[:200])
+    assert (str(path), "it is cut off or damaged") in gpuwhy.explain(tmp_path).unchecked
+
+
+def test_another_programs_node_json_is_read_as_text(tmp_path):
+    (tmp_path / "node.json").write_text('{"name": "trainer"}\n' + BUG)
+    assert gpuwhy.explain(tmp_path).findings[0].cause == "not_gpu"

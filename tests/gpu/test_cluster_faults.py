@@ -91,7 +91,7 @@ def test_nccls_flight_recorder_is_kept_and_read(alone, ending):
     assert [(call.operation, call.done) for call in history.calls] == [("all_reduce", True)] * 3 + [
         ("all_reduce", False)
     ]
-    assert gpuwhy.explain(folder).failed
+    assert gpuwhy.explain(folder).findings[0].cause == "code.stuck"
 
 
 def test_two_tasks_check_their_node_and_reach_each_other(launch):

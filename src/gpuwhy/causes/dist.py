@@ -9,7 +9,7 @@ from gpuwhy.causes.incident import Incident
 from gpuwhy.causes.odd_call import all_in_one_call, were
 from gpuwhy.causes.odd_stack import in_collective, is_meeting, show_place
 from gpuwhy.causes.ranks import HANGS, ranks_of
-from gpuwhy.facts import Assessment, Calls, Stack
+from gpuwhy.facts import Assessment, Calls, Stack, Support
 from gpuwhy.findings import Step
 
 _UNROUTABLE = r"\b127\.0\.[01]\.1\b|\b172\.17\.|fe80:"
@@ -82,6 +82,8 @@ def _desync(incident: Incident) -> Answer | None:
         return Answer(support, ranks.odd.summary, ranks.odd.evidence)
     if incident.symptom not in HANGS:
         return None
+    if alone := _needs_peers(incident):
+        return alone
     if incident.symptom == "stalled":
         return _desync_in_stall(incident)
     if ranks.silent:
@@ -96,19 +98,23 @@ def _desync(incident: Incident) -> Answer | None:
 
 def _desync_in_stall(incident: Incident) -> Answer:
     ranks = ranks_of(incident)
-    if alone := _needs_peers(incident):
-        return alone
-    if ranks.silent and not incident.all(Assessment):  # as one would be, had its task been lost
-        return Answer(
-            "supported", f"rank {ranks.first[0]} had ended or never started, and the others went on waiting for it"
-        )
-    return Answer("unknown")
+    if not ranks.silent or incident.all(Assessment):  # there is one if its task was lost
+        return Answer("unknown")
+    if ranks.silent[0] in ranks.hosts:
+        return Answer("supported", f"rank {ranks.first[0]} had ended, and the others went on waiting for it")
+    # Its record may only be elsewhere.
+    support: Support = "supported" if len(ranks.waiting) > len(ranks.silent) else "hinted"
+    return Answer(support, f"there is no stack of rank {ranks.first[0]}, and the others were waiting")
+
+
+def _is_alone(incident: Incident) -> bool:
+    listed = any(history.members for history in incident.all(Calls))
+    known = incident.symptom == "stalled" or (incident.symptom == "collective_timeout" and listed)
+    return known and ranks_of(incident).world_size < 2
 
 
 def _needs_peers(incident: Incident) -> Answer | None:
-    if incident.symptom == "stalled" and ranks_of(incident).world_size < 2:
-        return Answer("contradicted", "the job has a single rank")
-    return None
+    return Answer("contradicted", "the job has a single rank") if _is_alone(incident) else None
 
 
 def _all_joined(incident: Incident) -> bool:
@@ -125,12 +131,14 @@ def _in_transport(incident: Incident) -> Answer | None:
 
 def _stuck(incident: Incident) -> Answer | None:
     if incident.symptom != "stalled":
-        return None
+        summary = "the only rank's collective timed out behind GPU work that did not end"
+        return Answer("supported", summary) if _is_alone(incident) else None
     ranks, histories = ranks_of(incident), incident.all(Calls)
     stacks = [stack for stack in incident.all(Stack) if stack.frames and not stack.helper]
     if ranks.odd or ranks.silent or not stacks:
         return Answer("unknown")
-    if any(map(in_collective, stacks)) or any(history.waiting for history in histories):
+    waits = any(map(in_collective, stacks)) or any(history.waiting for history in histories)
+    if waits and not _is_alone(incident):
         return Answer("contradicted", "the ranks wait in a call that involves the others")
     # Without a flight recorder, a wait for NCCL looks like a wait for any other work on the GPU.
     sure = ranks.world_size < 2 or bool(histories)

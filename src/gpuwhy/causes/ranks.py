@@ -106,7 +106,8 @@ class Ranks:
         found = [by_flight_recorders(self._incident.all(Calls)), by_timeouts(self._faults), odd_stack(self.stacks)]
         if not self.stacks and not self.silent:  # all timed out, and their tracebacks say where
             waits = (fault for fault in reversed(self._faults) if fault.symptom in _WAITING)
-            found.append(odd_stack(of_ranks(Stack(each.source, each.rank, each.host, each.frames) for each in waits)))
+            traced = odd_stack(of_ranks(Stack(each.source, each.rank, each.host, each.frames) for each in waits))
+            found.append(traced and traced._replace(support="supported"))  # they were not taken at one moment
         ranked = sorted(
             filter(None, found), key=lambda odd: (odd.support != "shown", odd.rank is None, odd.support == "hinted")
         )

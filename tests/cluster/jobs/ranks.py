@@ -50,9 +50,9 @@ def train():
     dist.barrier()  # planted: skip
 
 
-if "RANK" not in os.environ:  # started by srun
-    os.environ["RANK"] = os.environ["SLURM_PROCID"]
-    os.environ["WORLD_SIZE"] = os.environ["SLURM_NTASKS"]
+if "RANK" not in os.environ:  # started by srun or mpirun
+    os.environ["RANK"] = os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["SLURM_PROCID"]
+    os.environ["WORLD_SIZE"] = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ["SLURM_NTASKS"]
 torch.ones(1, device=options.device)
 place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
 dist.init_process_group("gloo", options.meet, datetime.timedelta(seconds=120), **place)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # gpuwhy.cluster.hooked sends these.
 _DESCRIBE, _DUMP_CALLS, _DUMP_STACKS = (signal.SIGRTMAX - offset for offset in (3, 4, 5))
 _PR_SET_PTRACER = 0x59616D61
-_RENAMED_IN = (2, 9)  # from here on, torch reads the new names, and complains of the old ones
+_RENAMED_IN = (2, 8)  # from here on, torch reads the new names, and complains of the old ones
 _OLD_NAMES = {
     "TORCH_FR_BUFFER_SIZE": "TORCH_NCCL_TRACE_BUFFER_SIZE",
     "TORCH_FR_DUMP_TEMP_FILE": "TORCH_NCCL_DEBUG_INFO_TEMP_FILE",
