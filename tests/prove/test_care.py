@@ -15,7 +15,8 @@ FAILS = "raise RuntimeError('CUDA error: no kernel image is available for execut
 NO_HANDLE = "RuntimeError('cuDNN error: CUDNN_STATUS_NOT_INITIALIZED')"
 PREALLOCATES = "'TF_FORCE_GPU_ALLOW_GROWTH' not in env"
 STUBBORN_CHILD = """
-    code = "import os, signal, time; signal.signal(15, signal.SIG_IGN); open('child', 'w').write(str(os.getpid())); time.sleep(600)"
+    code = "import os, signal, time; signal.signal(15, signal.SIG_IGN); "
+    code += "open('child', 'w').write(str(os.getpid())); time.sleep(600)"
     subprocess.Popen([sys.executable, "-c", code], start_new_session=True)
 """
 
@@ -135,7 +136,8 @@ def test_the_budget_ends_a_run_with_all_its_children(project):
 @pytest.mark.parametrize(("then", "status"), [("print('step', step)", 0), ("pass", 1)], ids=["working", "hung"])
 def test_a_run_is_ended_well_past_the_failure(project, then, status):
     project.write(f"if {PREALLOCATES}: raise {NO_HANDLE}\nfor step in range(6000): {then}; time.sleep(0.1)")
-    hasty = "import sys, gpuwhy.experiments.prove.bench as b; b._LEAST_MARGIN_SECONDS = 2; import gpuwhy.cli.main as m; sys.exit(m.main())"
+    hasty = "import sys, gpuwhy.experiments.prove.bench as b; b._LEAST_MARGIN_SECONDS = 2; "
+    hasty += "import gpuwhy.cli.main as m; sys.exit(m.main())"
     words = [GPUWHY[0], "-c", hasty, "prove", "--yes", "--", *project.words]
     result = subprocess.run(words, capture_output=True, text=True)
     assert result.returncode == status and "ended, well past the failure" in result.stderr

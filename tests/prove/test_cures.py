@@ -95,7 +95,8 @@ def test_with_no_spare_card_the_order_is_changed(project, machine):
     machine.add_gpus(2)
     project.write("""
         use(0, 1)
-        raise RuntimeError(f"Caught RuntimeError in replica 1 on device {cards.index(1)}.\\nRuntimeError: " + CUDNN_FAILED)
+        device = cards.index(1)
+        raise RuntimeError(f"Caught RuntimeError in replica 1 on device {device}.\\nRuntimeError: " + CUDNN_FAILED)
     """)
     proof = project.prove_command()
     assert "followed GPU 1" in proof.row("in the order 1, 0")["showed"]

@@ -56,7 +56,8 @@ def edited(project, *pairs):
 def test_failing_on_none_points_at_something_earlier(replay, project, machine):
     machine.add_gpus(2)
     proof = replay(False)
-    assert proof.claims_nothing and proof.findings[0][0] == "code.illegal_access" and "stack.arch" in proof.ruled_out
+    assert proof.claims_nothing and "stack.arch" in proof.ruled_out
+    assert "something earlier" in proof.report["findings"][0]["summary"]
     assert [row["outcome"] for row in proof.report["experiments"]] == ["passed"] * 2
     assert project.journal[0]["input_shape"] == [4, 16, 48, 32] and project.journal[0]["dilation"] == [2, 2]
     assert not (project.folder / "executed").exists()

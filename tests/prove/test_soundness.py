@@ -86,7 +86,7 @@ def test_a_stray_write_that_cannot_be_looked_for_leaves_a_workaround(project, ma
     machine.set(driver="550.54.15", cuda=12040)  # too old for a core dump
     proof = project.write(f"if {PREALLOCATES}: raise RuntimeError(CUDNN_FAILED)").prove_command()
     assert proof.claims_nothing and "PREALLOCATE=false" in proof.command
-    assert {cause for cause, _ in proof.findings[:2]} == {"memory.preallocated", "code.illegal_access"}
+    assert [cause for cause, _ in proof.findings[:2]] == ["memory.preallocated", "code.illegal_access"]
 
 
 def test_preallocation_beside_a_neighbour_is_not_blamed_alone(project, machine):

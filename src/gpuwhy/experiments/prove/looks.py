@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 
+from gpuwhy.causes.occupancy import out_of_memory
 from gpuwhy.experiments.prove.case import STRAY, Case, Reading
 from gpuwhy.experiments.prove.experiment import Experiment
 from gpuwhy.experiments.prove.failure import ASSERTIONS, BAD_ACCESSES, KERNEL_FAULTS
@@ -37,7 +38,7 @@ def core_dump(case: Case) -> Iterator[Experiment | Unchecked]:
 def _read_dump(case: Case, trial: Trial) -> Reading | None:
     dumps = (fact for fact in trial.facts if isinstance(fact, Fault) and fact.source.text.startswith("GPU core dump"))
     dumped = next(dumps, None)
-    if dumped and _is_its_kernel_fault(case, trial):
+    if dumped and trial.failure and (trial.failure.is_same(case.failure) or trial.failure.place == case.failure.place):
         where = Where(kernel=dumped.kernel)
         return Reading(dumped.source.text, clearer=True, evidence=(dumped.source,), where=where)
     if any(warning.id == "launch.no_dump" for warning in trial.record.warnings):
@@ -89,7 +90,8 @@ def _read_sanitizer(case: Case, trial: Trial) -> Reading | None:
     summary = f"kernel {seen.kernel or 'of unknown name'} {'wrote' if wrote else 'read'} outside its memory"
     showed = summary + (f": {address.text.strip('= ')}" if address else "")
     # Healthy programs read a little past their buffers, and that explains no error but a kernel's own fault.
-    if case.incident.symptom in BAD_ACCESSES | {"launch_failed"} or (wrote and case.incident.symptom in _ECHOES):
+    echo = case.incident.symptom in ("library_failed", "unknown_error") and not out_of_memory(case.incident)
+    if case.incident.symptom in BAD_ACCESSES | {"launch_failed"} or (wrote and echo):
         if case.where.kernel not in (None, seen.kernel):
             return Reading(f"{showed}; the core dump named another kernel")
         return Reading(showed, (Assessment(STRAY, "shown", summary),), True, evidence, Where(kernel=seen.kernel))

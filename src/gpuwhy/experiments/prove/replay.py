@@ -19,9 +19,11 @@ from gpuwhy.findings import Evidence, Experiment, Report, Step, Unchecked
 from gpuwhy.host.gpus import Gpu
 from gpuwhy.host.visibility import exposing
 from gpuwhy.launch import software
+from gpuwhy.units import GIB
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "scripts", "convolution.py")
-_FIRST_RUN = Point(40, 1 << 30)  # a cold import of torch is slow, and the script prints nothing until it is done
+_USUAL_RUN, _COLD_START = Point(5, 1 << 30), 8  # the script prints nothing until it is done
+_IF_UNKNOWN_BYTES = 2 * GIB  # where the GPU shares the host's memory, NVML gives no figure
 _STACK = ("stack.lib_mismatch", "stack.arch", "stack.known_bug")
 _EARLIER = ("code.illegal_access", "memory.exhausted", "memory.taken", "code.index")
 _WITH_THE_JOB = Step("have the job itself rerun, by giving its command after `gpuwhy prove --`")
@@ -64,6 +66,8 @@ class Replay:
         inquiry = Inquiry(failing[0].job, bench, failing[0].trial.failure, failing[0].trial)
         inquiry.conduct()
         found = conclude(inquiry, with_commands=False)
+        if inquiry.stopped:
+            self._unchecked.append(Unchecked("the rest of the replay", inquiry.stopped))
         assessments = list(self._on_some(failing))
         if found.proven:
             proof = found.report.findings[0]
@@ -80,7 +84,7 @@ class Replay:
         if not cards.hold(gpu):  # even a context could crash whoever is using it
             self._unchecked.append(Unchecked(label, cards.obstacles[gpu.uuid]))
             return
-        call = sizing.fitted(self._call, cards.held[0].free_bytes or 0)
+        call = sizing.fitted(self._call, cards.held[0].free_bytes or _IF_UNKNOWN_BYTES)
         if call is None:
             self._unchecked.append(
                 Unchecked(label, "it does not fit in the card's free memory, however small its input")
@@ -90,7 +94,7 @@ class Replay:
             job = Job((self._python, _SCRIPT, sizing.argument(call)), os.getcwd(), variables, self._caller)
             shrunk = call != self._call
             change = Change(label + (f", with its input cut to {list(call.input_shape)}" if shrunk else ""))
-            trial = bench.run(job, change, _FIRST_RUN, self._outcome)
+            trial = bench.run(job, change, _USUAL_RUN, self._outcome, _COLD_START)
             self._runs.append(_Run(gpu, job, trial, self._outcome(trial), shrunk, change.label))
         cards.keep_only([])
 
@@ -106,7 +110,8 @@ class Replay:
         passed = "the convolution alone passes here" + ("" if whole else ", with a smaller input")
         evidence = tuple(filter(None, (run.trial.quote(r"^replayed with torch") for run in self._runs[:1])))
         summary = f"{passed}, which points at something earlier in the job, or at what else held the card then"
-        for cause in _EARLIER:
+        read = [finding.cause for finding in diagnose(self._facts).findings]
+        for cause in dict.fromkeys(each for each in (*read, *_EARLIER) if each in _EARLIER):
             yield Assessment(cause, "hinted", summary, evidence, next_test=_WITH_THE_JOB)
         if whole and not self._unchecked:
             for cause in ("stack.arch", "stack.lib_mismatch"):

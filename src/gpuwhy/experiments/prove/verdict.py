@@ -43,7 +43,7 @@ def conclude(inquiry: Inquiry, with_commands: bool = True) -> Result:
     how_often = "the job fails only sometimes" if inquiry.flaky else "the failure reproduces"
     report = report._replace(
         experiments=(_row(inquiry.control, f"{how_often}: {case.failure}"), *rows),
-        working_command=command if best and best.confirmed else None,
+        working_command=command if best and best.confirmed and not best.doubt else None,
         unchecked=tuple(dict.fromkeys([*left, *inquiry.unchecked, *report.unchecked])),
     )
     notes = [*_notes(inquiry, Result(report).proven, best), *report.background.notes]
@@ -61,18 +61,19 @@ def _assessments(case: Case, cure: Tally, command: str | None, flaky: bool) -> I
     else:
         test = Step("run this to its end, and watch that it works on the GPU", command)
     if sole and cure.confirmed:
-        summary = case.answers[sole].summary if case.proven == sole else experiment.meaning
+        summary = (case.proven == sole and case.answers[sole].summary) or experiment.meaning
         keep = [Step(f"run it with this change: {label}", command)] if cure.doubt or command is None else []
         usual = [step for step in CAUSES[sole].fix(case.incident) if not _sets_a_variable(step, cure)]
         fix = (*keep, *usual) or (Step(f"keep this change: {label}", command),)
-        support: Support = "supported" if cure.doubt and case.proven != sole else "shown"
+        support: Support = max(case.support(sole), "hinted", key=STRENGTH.__getitem__) if cure.doubt else "shown"
         yield Assessment(sole, support, summary, (*evidence, *case.answers[sole].evidence), fix, test)
     elif cure.confirmed or not flaky:
-        kind = "a workaround, which fits other causes too" if cure.confirmed else "which is not confirmed"
+        settled = cure.confirmed and not cure.doubt
+        kind = "a workaround, which fits other causes too" if settled else "which is not confirmed"
         for cause in fitting:
             if case.is_suspect(cause) and STRENGTH[case.support(cause)] <= STRENGTH["hinted"] and not case.proven:
                 summary = f"the job passes with this change, {kind}: {label}"
-                yield Assessment(cause, "hinted", summary, evidence, next_test=None if cure.confirmed else test)
+                yield Assessment(cause, "hinted", summary, evidence, next_test=None if settled else test)
     if case.proven and case.proven not in (*fitting, "not_gpu") and case.weight(fitting[0] if fitting else ""):
         # The logs say one thing, and the cure another.
         answer = case.answers[case.proven]
@@ -113,7 +114,7 @@ def _row(tally: Tally, showed: str) -> Experiment:
 
 def _notes(inquiry: Inquiry, proven: bool, cure: Tally | None) -> Iterator[str]:
     if not proven and inquiry.case:
-        found = "; a workaround was found" if cure and cure.confirmed else ""
+        found = "; a workaround was found" if cure and cure.confirmed and not cure.doubt else ""
         yield f"no cause was proven{found}"
     if inquiry.stopped:
         yield f"the experiments stopped early: {inquiry.stopped}"
