@@ -256,6 +256,7 @@ class Stack(NamedTuple):
     host: str | None
     frames: tuple[Frame, ...]  # outermost first; empty if they could not be read
     helper: bool = False  # a child of that rank
+    ended_after_line: int | None = None  # of its task's output, if gpuwhy was to end the job at a stall
 
 
 class Call(NamedTuple):

@@ -6,16 +6,8 @@ from support.launching import GPUWHY
 from support.planted import JOB, any_rank, assert_names
 
 pytestmark = pytest.mark.slow
-MPIRUN = [
-    "mpirun.openmpi",
-    "--allow-run-as-root",
-    "--oversubscribe",
-    "--tag-output",
-    "--host",
-    "localhost:4",
-    "-n",
-    "4",
-]
+MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--tag-output", "--mca", "oob_tcp_if_include", "lo"]
+MPIRUN += ["--oversubscribe", "--host", "localhost:4", "-n", "4"]
 
 
 @pytest.mark.parametrize("fault", ["exception", "sigkill", "sleep"])

@@ -60,6 +60,7 @@ def test_the_hook_when_the_kernel_refuses():
     assert killed_at(source, before=before) == ("hook", "wait_for_data", 5)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("refusing_py_spy")
 def test_faulthandler_when_a_native_call_holds_the_interpreter():
     assert killed_at(HOLDS_THE_LOCK) == ("faulthandler", "native", 3)

@@ -116,21 +116,36 @@ def test_kill_reaches_a_child_that_ignores_sigterm(script, start, printed, tmp_p
     assert verdict(tmp_path)[::3] == ("code.stuck", 5)
 
 
-def test_silent_tasks_are_safe_while_one_prints(script, start, printed):
+def test_an_error_raised_by_the_kill_is_not_the_cause(script, start, tmp_path):
     words = script("""
-        if rank:
-            time.sleep(12)
-        for step in range(0 if rank else 120):
-            print(step)
-            time.sleep(0.1)
+        import signal
+        signal.signal(signal.SIGTERM, lambda *_: 1 / 0)
+        print("started")
+        time.sleep(999)
     """)
-    tasks = [start(words, "--stall", "4s", "--on-stall", "kill", rank=rank, world_size=2) for rank in range(2)]
-    assert [task.wait(PATIENCE) for task in tasks] == [0, 0]
-    assert "gpuwhy" not in printed()
+    assert start(words, *KILL).wait(PATIENCE) == 1
+    assert verdict(tmp_path)[::3] == ("code.stuck", 5)
 
 
-def test_silent_tasks_are_safe_while_one_moves(script, start, printed):
-    words = script("\nif rank == 0: time.sleep(8); sys.exit()\n" + "time.sleep(0.1)\n" * 80)
+def test_an_error_from_before_the_stall_is_the_cause(script, start, tmp_path):
+    words = script("""
+        import threading
+        if rank == 0:
+            all_reduce()
+        threading.Thread(target=time.sleep, args=(999,)).start()
+        raise ValueError("this rank cannot exit")
+    """)
+    assert all(task.wait(PATIENCE) for task in [start(words, *KILL, rank=rank, world_size=2) for rank in range(2)])
+    assert verdict(tmp_path) == ("not_gpu", 1, "n1", 6)
+
+
+@pytest.mark.parametrize("work", ["print('step'); time.sleep(0.1)", "time.sleep(0.1)"], ids=["prints", "moves"])
+def test_a_silent_task_is_safe_while_another_works(script, start, printed, tmp_path, work):
+    """Rank 0 waits on one line for three times the limit. Rank 1's work has a line for each step."""
+    gate = repr(str(tmp_path / "gate"))
+    os.mkfifo(tmp_path / "gate")
+    lines = ["", f"if rank == 0: open({gate}).read(); sys.exit()", f"gate = open({gate}, 'w')", *[work] * 60]
+    words = script("\n".join([*lines, "gate.close()", *[work] * 10]))
     tasks = [start(words, *KILL, rank=rank, world_size=2) for rank in range(2)]
     assert [task.wait(PATIENCE) for task in tasks] == [0, 0]
     assert "gpuwhy" not in printed()

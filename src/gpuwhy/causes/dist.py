@@ -98,6 +98,8 @@ def _desync(incident: Incident) -> Answer | None:
 
 def _desync_in_stall(incident: Incident) -> Answer:
     ranks = ranks_of(incident)
+    if not incident.all(Stack):
+        return Answer("unknown", "the job stalled; the stacks that say where are in its record, so give gpuwhy that")
     if not ranks.silent or incident.all(Assessment):  # there is one if its task was lost
         return Answer("unknown")
     if ranks.silent[0] in ranks.hosts:
@@ -108,9 +110,8 @@ def _desync_in_stall(incident: Incident) -> Answer:
 
 
 def _is_alone(incident: Incident) -> bool:
-    listed = any(history.members for history in incident.all(Calls))
-    known = incident.symptom == "stalled" or (incident.symptom == "collective_timeout" and listed)
-    return known and ranks_of(incident).world_size < 2
+    counted = bool(incident.all(Stack)) or any(history.members for history in incident.all(Calls))
+    return incident.symptom in HANGS and counted and ranks_of(incident).world_size < 2
 
 
 def _needs_peers(incident: Incident) -> Answer | None:

@@ -12,7 +12,9 @@ def with_joint_facts(facts: Sequence[Fact]) -> Sequence[Fact]:
     found = [fact for fact in facts if isinstance(fact, Node | Stack)]
     if stacks := [fact for fact in found if isinstance(fact, Stack)]:
         tables = (stack_table(stacks),) if any(stack.frames for stack in stacks) else ()
-        facts = [*facts, Background(tables=tables), *_lost_node(facts, stacks)]
+        facts = [*facts, Background(tables=tables)]
+        if any(isinstance(fact, Fault) and fact.symptom == "stalled" for fact in facts):
+            facts = [*_without_the_kill(facts, stacks), *_lost_node(facts, stacks)]
     if nodes := [fact for fact in found if isinstance(fact, Node)]:
         from gpuwhy.causes.odd_node import judge_nodes
 
@@ -20,10 +22,20 @@ def with_joint_facts(facts: Sequence[Fact]) -> Sequence[Fact]:
     return facts
 
 
+def _without_the_kill(facts: Sequence[Fact], stacks: Sequence[Stack]) -> Iterator[Fact]:
+    """What a job raises as gpuwhy ends it, from a signal handler or for a dead worker, is not why it hung."""
+    last_lines = {os.path.dirname(stack.source.source): stack.ended_after_line for stack in stacks}
+    for fact in facts:
+        if isinstance(fact, Fault) and fact.symptom != "collective_timeout":
+            folder, name = os.path.split(fact.source.source)
+            last_line = last_lines.get(folder) if name == "output.log" else None
+            if last_line is not None and (fact.source.line or 0) > last_line:
+                fact = fact._replace(severity="note")
+        yield fact
+
+
 def _lost_node(facts: Sequence[Fact], stacks: Sequence[Stack]) -> Iterator[Assessment]:
     """In a stall, every task that still lives saves its stacks. One that neither did so nor ended is gone."""
-    if not any(isinstance(fact, Fault) and fact.symptom == "stalled" for fact in facts):
-        return
     answered = {os.path.dirname(os.path.normpath(stack.source.source)) or "." for stack in stacks}
     tasks = [fact for fact in facts if isinstance(fact, Task)]
     living = [task for task in tasks if task.status is not None or os.path.normpath(task.folder) in answered]

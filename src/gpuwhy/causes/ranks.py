@@ -89,6 +89,8 @@ class Ranks:
     def silent(self) -> list[int]:
         """The few that did not complain, when most did. Those that left no trace at all come first."""
         incident = self._incident
+        if incident.symptom == "stalled" and not incident.all(Stack):
+            return []  # the complaints only followed the kill
         silent = [rank for rank in range(self.world_size) if rank not in self.waiting]
         stated = (
             any(member.world_size or member.source.line is None for member in incident.all(Member)) or incident.task
@@ -104,7 +106,8 @@ class Ranks:
         if self._incident.symptom not in (*HANGS, "collective_mismatch"):
             return None
         found = [by_flight_recorders(self._incident.all(Calls)), by_timeouts(self._faults), odd_stack(self.stacks)]
-        if not self.stacks and not self.silent:  # all timed out, and their tracebacks say where
+        if self._incident.symptom != "stalled" and not self.stacks and not self.silent:
+            # all timed out, and their tracebacks say where
             waits = (fault for fault in reversed(self._faults) if fault.symptom in _WAITING)
             traced = odd_stack(of_ranks(Stack(each.source, each.rank, each.host, each.frames) for each in waits))
             found.append(traced and traced._replace(support="supported"))  # they were not taken at one moment

@@ -28,8 +28,8 @@ def flight_recorder_variables(record_folder: str, given: Mapping[str, str]) -> d
 
 
 class Snapshot:
-    def __init__(self, recorder: Recorder, hooks: Hooks) -> None:
-        self._recorder, self._hooks = recorder, hooks
+    def __init__(self, recorder: Recorder, hooks: Hooks, kill: bool) -> None:
+        self._recorder, self._hooks, self._kill = recorder, hooks, kill
         self._names: set[str] = set()
 
     @property
@@ -55,6 +55,7 @@ class Snapshot:
             silent_seconds=round(silent_seconds, 1),
             stalled=stalled,
             activity=activity,
+            ended_after_line=self._recorder.output.text().count(b"\n") if self._kill and not activity else None,
             processes=tuple(stack._replace(gpu=gpus.get(stack.pid)) for stack in look.stacks),
         )
         self._write(STACKS_FILE, json.dumps(to_json(stacks)).encode() + b"\n")

@@ -61,7 +61,7 @@ class StallWatch:
         if self._board is None:
             return
         if self._snapshot is None:
-            self._snapshot = Snapshot(job.recorder, self._hooks)
+            self._snapshot = Snapshot(job.recorder, self._hooks, self._kill)
             job.recorder.is_explained = self._is_being_ended
         with job.recorder.shielded("a look for a stall"):  # a shared disk may fail for a moment
             self._watch(job, self._board, self._snapshot)

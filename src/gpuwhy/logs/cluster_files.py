@@ -46,7 +46,7 @@ def _stack_facts(path: str, stacks: Stacks) -> list[Fact]:
         facts.append(Stack(Evidence(path, None, "the task runs no Python"), None, stacks.host, (), helper=True))
     for each in stacks.processes:
         source = Evidence(path, None, _describe(each))
-        facts.append(Stack(source, each.rank, stacks.host, each.frames, each.helper))
+        facts.append(Stack(source, each.rank, stacks.host, each.frames, each.helper, stacks.ended_after_line))
         if not each.helper:
             facts.append(Member(source, each.rank, stacks.world_size, stacks.host, each.pid, each.gpu))
         if each.unreadable:

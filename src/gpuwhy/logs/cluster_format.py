@@ -29,6 +29,7 @@ class Stacks(NamedTuple):
     silent_seconds: float = 0
     stalled: bool = False  # every task of the launch stood still
     activity: str | None = None  # a sign that it may only be slow
+    ended_after_line: int | None = None  # of its output, if the stall is to end the job
     processes: tuple[ProcessStack, ...] = ()
 
 
