@@ -93,6 +93,7 @@ Symptom = Literal[
     "nccl_cuda",
     "nccl_usage",
     "nccl_internal",
+    "nccl_aborted",  # the watchdog gave up, for a reason printed elsewhere
     "stalled",
     # Hardware
     "hardware_error",
@@ -107,6 +108,7 @@ Symptom = Literal[
     "interrupted",
 ]
 
+BY_WORDING = "wording"  # as a fault's library: no signature knows the message, and its words only suggest the symptom
 # After one of these, every later CUDA call of the process fails, each with a status of its own.
 STICKY: frozenset[Symptom] = frozenset({
     "index_assert", "numeric_assert", "device_assert", "illegal_address", "bad_access_seen", "illegal_instruction",

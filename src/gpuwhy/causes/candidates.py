@@ -13,8 +13,7 @@ _RARELY = "stack.known_bug stack.driver_old stack.lib_missing memory.preallocate
 # A key is a symptom, or a symptom with the framework, library or phase that changes the order. "late" is after the
 # job had been working.
 _TABLE: dict[str, str] = {
-    "gpu_oom": "memory.taken memory.exhausted memory.sibling memory.preallocated",
-    "gpu_oom/run": _MEMORY,
+    "gpu_oom": _MEMORY,
     "gpu_oom/startup": _NO_ROOM,
     "gpu_oom/handle": "memory.preallocated memory.taken memory.exhausted memory.sibling",
     "share_not_free": "memory.taken memory.budget memory.sibling",
@@ -108,7 +107,7 @@ _TABLE: dict[str, str] = {
     "numeric_assert": "code.numeric",
     "device_assert": "code.index code.numeric code.shape",
     "index_error": "code.index not_gpu",
-    "not_finite": "code.numeric",
+    "not_finite": "code.numeric not_gpu",
     "illegal_address": (
         "code.illegal_access stack.known_bug code.size_limit device.placement hardware.fault code.index stack.arch"
     ),
@@ -130,6 +129,7 @@ _TABLE: dict[str, str] = {
     "stalled": "dist.desync dist.network dist.p2p code.stuck dist.rendezvous",
     "peer_lost": "host.killed dist.desync dist.network host.memory",
     "peer_lost/horovod": "dist.desync host.killed host.memory dist.network",
+    "nccl_aborted": "dist.desync dist.network host.killed hardware.fault",
     "nccl_system": "dist.network host.shm dist.p2p host.limit",
     "nccl_cuda": "dist.p2p memory.exhausted hardware.fault stack.driver_old stack.arch device.duplicate memory.taken",
     "nccl_usage": "device.duplicate dist.network stack.lib_mismatch dist.desync",
@@ -141,7 +141,7 @@ _TABLE: dict[str, str] = {
     "float_trap": "stack.known_bug",
     **dict.fromkeys(
         ("crash/torch", "crash/tensorflow", "crash/jax", "crash/paddle"),
-        "stack.lib_mismatch stack.extension stack.known_bug",
+        "stack.lib_mismatch stack.extension stack.lib_missing stack.known_bug",
     ),
 }
 

@@ -6,6 +6,7 @@ from gpuwhy.causes import advice
 from gpuwhy.causes.cause import Answer, Cause, always, step
 from gpuwhy.causes.incident import Incident
 from gpuwhy.findings import Step
+from gpuwhy.symptoms import BY_WORDING
 
 _CHECKS_NUMBERS = r":(?:_?sample|multinomial|binary_cross_entropy)$"
 _ORDINARY = (
@@ -150,6 +151,8 @@ def _not_gpu(incident: Incident) -> Answer | None:
         return None
     summary = f"{fault.subject}, an ordinary error that has nothing to do with the GPU" if fault.subject else ""
     saw_no_gpu = incident.clue("no_device", "no_gpu_backend", "cpu_build", "driver_too_old", "fabric_not_ready")
+    if fault.library == BY_WORDING:
+        return Answer("hinted", "the error names nothing of the GPU, but is not one that gpuwhy knows")
     plain = fault.subject in (*_ORDINARY, None) and not (saw_no_gpu and fault.subject == "IndexError")
     return Answer("shown" if plain else "supported", summary)
 

@@ -23,8 +23,8 @@ _PROJECTS = {
     "bitsandbytes": "bitsandbytes",
 }
 _CACHE_CODE = (
-    r"triton[/\\]runtime[/\\]cache|triton[/\\]compiler[/\\]compiler|_inductor[/\\](?:codecache|remote_cache"
-    r"|runtime[/\\]autotune_cache)|file_baton"
+    r"triton[/\\](?:runtime[/\\]cache|compiler[/\\]compiler)|file_baton"
+    r"|_inductor[/\\](?:codecache|remote_cache|runtime[/\\]autotune_cache)"
 )
 _DAMAGED_FILE = r"JSONDecodeError|EOFError|UnpicklingError|FileNotFoundError|FileExistsError"
 

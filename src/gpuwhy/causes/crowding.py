@@ -75,6 +75,9 @@ def _taken_without_figures(incident: Incident) -> Answer:
         return answer(
             "supported", "there was no room even to start: the card was full before this process used it", failed
         )
+    if failed and failed.library == "cuda" and incident.framework == "torch" and failed.phase is None:
+        summary = "CUDA itself found no room, where PyTorch's own allocations say how much they tried to take"
+        return answer("hinted", summary, failed)
     if failed and failed.library == "pool":
         return answer("hinted", "the framework could not get its usual share of the card at start", failed)
     if fault.gpu and incident.called("parallel_apply"):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpuwhy.causes.standing import Episode, Seen, episodes
 from gpuwhy.facts import Fact, Fault
-from gpuwhy.symptoms import STICKY, Symptom
+from gpuwhy.symptoms import BY_WORDING, STICKY, Symptom
 
 # Messages that say that something failed, and leave the why to the lines around them.
 VAGUE: frozenset[Symptom] = frozenset({
@@ -31,6 +31,7 @@ _TIERS: dict[Symptom, int] = {
     "worker_died": 3,
     "peer_lost": 4,
     "sigterm": 5,
+    "nccl_aborted": 5,
     "child_failed": 7,
 }
 _WARNING_TIER = 6
@@ -70,9 +71,8 @@ def pick_fault(faults: list[Seen]) -> Pick | None:
     standing = [seen for seen in standing if seen.fault.symptom != "interrupted"]
     tier = min(map(_tier, standing))
     doubtful = tier == _WARNING_TIER
-    if tier > _WARNING_TIER and (caught := [seen for seen in faults if seen.survived and seen.fault.frames]):
-        # Buffered output can land after the traceback, and look like work that went on.
-        standing, tier, doubtful = [caught[-1], *standing], _tier(caught[-1]), True
+    if tier > _WARNING_TIER and (last := _last_error(faults)):
+        standing, tier, doubtful = [last, *standing], _tier(last), True
     rivals = [seen for seen in standing if _tier(seen) == tier]
     first = _first(rivals) if tier == 0 else min(rivals, key=lambda seen: _vagueness(seen.fault, tier))
     reported = _most_specific(first, standing)
@@ -80,10 +80,19 @@ def pick_fault(faults: list[Seen]) -> Pick | None:
     doubtful |= any(seen.fault.symptom == "exception" and seen.fault.severity == "fatal" for seen in rivals) and (
         root.fault.severity != "fatal" and root.fault.symptom not in STICKY and not root.fault.frames
     )
+    doubtful |= root.fault.library == BY_WORDING
     witness = _witness(root, reported, standing)
     merged = {field: getattr(witness, field) for field in ("rank", "local_rank", "host", "gpu", "framework")}
     known = {field: value for field, value in merged.items() if getattr(root.fault, field) is None}
     return Pick(root.fault._replace(frames=root.fault.frames or witness.frames, **known), witness, doubtful)
+
+
+def _last_error(faults: list[Seen]) -> Seen | None:
+    """Something shows that the job failed, and nothing why: the last error that it seemed to outlive, since buffered
+    output can land after one; or else the first of the errors in unknown words with which the log ends."""
+    outlived = [seen for seen in faults if seen.survived and seen.fault.severity == "error"]
+    unknown = [seen for seen in faults if seen.fault.library == BY_WORDING and not seen.work_after]
+    return outlived[-1] if outlived else unknown[0] if unknown else None
 
 
 def _tier(seen: Seen) -> int:

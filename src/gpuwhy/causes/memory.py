@@ -16,8 +16,16 @@ from gpuwhy.causes.occupancy import (
 )
 from gpuwhy.causes.parameter_servers import exposed_parameter_server
 from gpuwhy.facts import Reservation, Unknown
-from gpuwhy.findings import Step
+from gpuwhy.findings import Evidence, Step
 from gpuwhy.units import GIB, MIB, show_size
+
+
+def _crowded_out(incident: Incident) -> Evidence | None:
+    """An allocation outside the pool that a framework is known to have reserved, with no figures to go by."""
+    fault = incident.fault
+    outside = incident.symptom == "gpu_oom" and fault.library != "pool" and fault.phase != "startup"
+    unmeasured = isinstance(occupancy(incident), Unknown) and not tiny_pool(incident)
+    return second_framework(incident) if outside and unmeasured and incident.all(Reservation) else None
 
 
 def _preallocated(incident: Incident) -> Answer:
@@ -41,6 +49,10 @@ def _preallocated(incident: Incident) -> Answer:
         and card.culprit == "own"
     ):
         return Answer("contradicted", "nearly all that the process held was in the failing framework's own pool")
+    if sign := _crowded_out(incident):
+        return Answer(
+            "supported", "TensorFlow or JAX reserved the card at start, and another library then ran out", (sign,)
+        )
     if incident.fault.phase == "run" and incident.symptom == "gpu_oom":
         return UNKNOWN
     crowded = not isinstance(card, Unknown) and card.culprit in ("others", "siblings")
@@ -83,12 +95,8 @@ def _exhausted(incident: Incident) -> Answer:
             figures = failed.allocation
             # A message that gives only the whole card's use, after a tiny request, fits a neighbour as well.
             anyones = figures is not None and bool(figures.total_bytes) and (figures.wanted_bytes or 0) < 32 * MIB
-            sure = (
-                not anyones
-                and failed.library != "cuda"
-                and failed.severity != "note"
-                and incident.symptom != "handle_failed"
-            )
+            own_pool = failed.library != "cuda" and failed.severity != "note" and incident.symptom != "handle_failed"
+            sure = own_pool and not anyones and not _crowded_out(incident)
             return answer(
                 "supported" if sure else "hinted",
                 _asked_for(failed.allocation and failed.allocation.wanted_bytes),

@@ -184,7 +184,7 @@ def in_worker_pool(incident: Incident) -> bool:
 def second_framework(incident: Incident) -> Evidence | None:
     """A sign that TensorFlow or JAX started its GPU in a process where another framework then failed."""
     for reservation in incident.all(Reservation):
-        if reservation.framework != incident.fault.framework:
+        if reservation.pool_bytes and reservation.framework != incident.fault.framework:
             return reservation.source
     for build in incident.all(Build):
         if build.framework == "tensorflow" != incident.fault.framework and build.version is None:

@@ -142,7 +142,7 @@ def _finding(incident: Incident, ranked: _Ranked, confidence: Confidence) -> Fin
     quoted = [*ranked.answer.evidence, incident.fault.source, incident.reported.source]
     if given is None:
         quoted = [incident.fault.source, *quoted]
-    elif given.evidence and (given.separate or incident.fault.severity == "note"):
+    elif given.evidence and (given.separate or not incident.faults):
         quoted = list(given.evidence)
     fix = list(given.fix if given and given.fix else cause.fix(incident))
     test = (given and given.next_test) or cause.test(incident)
@@ -164,7 +164,7 @@ def _finding(incident: Incident, ranked: _Ranked, confidence: Confidence) -> Fin
 
 
 def _where(incident: Incident) -> Where:
-    if incident.fault.severity == "note":
+    if not incident.faults:
         return Where()
     rank, host = first_rank(incident)
     frame = incident.user_frame if rank is None or incident.fault.rank in (None, rank) else None

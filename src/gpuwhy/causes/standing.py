@@ -12,7 +12,7 @@ from gpuwhy.symptoms import STICKY, Symptom, symptom_of_exit
 # What other processes print when one has failed.
 ECHOES: frozenset[Symptom] = frozenset({
     "peer_lost", "collective_timeout", "stalled", "sigterm", "child_failed", "interrupted", "sigkill", "crash",
-    "connect_failed", "nccl_system", "nccl_cuda", "nccl_internal", "worker_died",
+    "connect_failed", "nccl_system", "nccl_cuda", "nccl_internal", "worker_died", "nccl_aborted",
 })  # fmt: skip
 _LAUNCHERS = r"\b(?:torchrun|torch\.distributed\.(?:run|launch)|deepspeed|accelerate)(?: |$)"
 _LINES_OF_WORK = 3  # a progress bar may redraw itself once or twice after a crash
@@ -79,14 +79,17 @@ def _cuts(facts: list[Fact], name: str) -> list[int]:
 
 def _weigh(facts: list[Fact]) -> list[Seen]:
     work: dict[str, int] = defaultdict(int)
+    with_progress: set[str] = set()
     seen = []
     for order in range(len(facts) - 1, -1, -1):
         fact = facts[order]
         if isinstance(fact, Progress):
             work[fact.source.source] += _LINES_OF_WORK if fact.finished else fact.lines
+            with_progress.add(fact.source.source)
         elif isinstance(fact, Fault):
             seen.append(Seen(fact, order, work[fact.source.source]))
-    total = sum(work.values())
+            if fact.severity == "fatal":  # a script's "job finished" after a crash clears nothing that came before it
+                work[fact.source.source] = 0
     worked = {fact.source.source for fact in facts if isinstance(fact, Progress) and (fact.measured or fact.finished)}
     ended = {
         fact.source.source: order for order, fact in enumerate(facts) if isinstance(fact, Progress) and fact.finished
@@ -97,7 +100,9 @@ def _weigh(facts: list[Fact]) -> list[Seen]:
         if fault.severity != "fatal" and fault.symptom in ECHOES and ended.get(name, len(facts)) < each.order:
             return each._replace(work_after=_LINES_OF_WORK)  # ranks hang up on each other as a finished job exits
         # Warnings go to standard error, and the work that followed them often to another file.
-        elsewhere = total > work[name] or (name in worked and fault.symptom != "collective_timeout")
+        elsewhere = len(with_progress) > (name in with_progress) or (
+            name in worked and fault.symptom != "collective_timeout"
+        )
         return each._replace(work_after=each.work_after or 1) if fault.severity == "warning" and elsewhere else each
 
     return [excused(each) for each in reversed(seen)]

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from gpuwhy.facts import Fault, Frame, Phase
 from gpuwhy.logs.passage import Passage
+from gpuwhy.logs.plain_words import GPU_WORDS, INCIDENTAL, meaning_of
 from gpuwhy.logs.signature import Hit, compiled, make_fault
 from gpuwhy.logs.tracebacks import Raised
-from gpuwhy.symptoms import Symptom
+from gpuwhy.symptoms import BY_WORDING, Symptom
 
 # Mistakes in Python code, whatever their message mentions.
 _ORDINARY = {
@@ -36,28 +37,11 @@ _BY_NAME: dict[str, Symptom] = {
         "child_failed",
     ),
 }  # fmt: skip
-_GPU_WORDS = (
-    r"(?i)cuda|cudnn|cublas|cusolver|cusparse|cufft|curand|cutlass|nccl|nvidia|nvml|nvrtc|\bgpus?\b|\bhip|rocm|miopen"
-    r"|tensorrt|triton|\bxla|\bptx|gloo|\bmps\b|stream_?executor|flash.?att|CU_[A-Z]|\bkernel launch"
-)
-# Paths, tensor types and device names say where something is, not that it is at fault.
-_INCIDENTAL = r"(?<!\S)\S*[/\\]\S*|torch\.cuda\.\w*Tensor|cuda:\d|['\"]cuda['\"]"
 _GPU_CLASSES = (
     r"(?i)cuda|cudnn|cublas|cuso|nccl|nvml|xla|jaxruntime|accelerator|DistBackend|Horovod|Inductor|Compil|triton"
     r"|^(?:Internal|Unknown|Aborted|Unavailable|Enforce\w*)Error$|Enforce"
 )
 _GPU_FILES = r"torch[/\\](?:cuda|distributed[/\\]distributed_c10d|backends)|[/\\](?:triton|cupy_backends|pynvml)[/\\.]"
-# What programs say in their own words, where the GPU is named too.
-_OWN_WORDS: tuple[tuple[str, Symptom], ...] = (
-    (
-        r"(?i)\bno (?:\w+ ){0,2}(?:gpu|cuda)|(?:gpu|cuda)s?(?: device)?(?: is| are)? (?:not |un)(?:available"
-        r"|found|detected)",
-        "no_gpu_backend",
-    ),
-    (r"(?i)out of (?:\w+ )?memory|\bOOM\b|(?:not enough|insufficient) (?:\w+ ){0,2}(?:memory|VRAM)", "gpu_oom"),
-    (r"(?i)compute capabilit|\bsm_?\d\d|Ampere|Hopper", "wrong_generation"),
-)
-_NO_COMPILER = r"(?i)\b(?:not find|no|requires?) .{0,20}(?:compiler|msvc|gcc|g\+\+)"
 _STARTUP_CALLS = {"_lazy_init", "set_device", "mem_get_info", "_apply", "convert", "__init__", "_cuda", "init", "to"}
 _HANDLE_CALLS = r"flatten_parameters|init_dropout|init_rnn_descriptor|get_handle|CuDNNHandle"
 _FRAMEWORKS = r"-packages[/\\](vllm|torch|tensorflow|paddle|jax|cupy|onnxruntime)(?:_core|lib|_backends)?[/\\]"
@@ -79,8 +63,17 @@ def faults_of(passage: Passage, exceptions: list[Raised], read: list[tuple[int, 
     for index, raised in enumerate(ordered):
         hit = Hit(passage, raised.start, raised.start + len(raised.name), {})
         own = inside.get(index, [])
+        if own and all(fault.symptom == "unknown_gpu_error" for _, fault in own):
+            meant = meaning_of(
+                passage.flat[raised.start : min(raised.end, raised.start + 500)].split("kernel errors")[0]
+            )
+            own = [
+                (offset, fault._replace(symptom=meant, library=BY_WORDING) if meant else fault) for offset, fault in own
+            ]
         if not own and raised.chain not in explained and last_of_chain.get(raised.chain, index) <= index:
-            own = [(raised.start, make_fault(hit, _classify(passage, raised), subject=raised.name.rpartition(".")[2]))]
+            symptom, library = _classify(passage, raised)
+            subject = raised.name.rpartition(".")[2] if symptom == "exception" else None
+            own = [(raised.start, make_fault(hit, symptom, library=library, subject=subject))]
         replica = compiled(r"in replica \d+ on device (\d{1,3})\.").search(
             passage.flat, max(raised.body_start - 120, 0), raised.end
         )
@@ -89,7 +82,7 @@ def faults_of(passage: Passage, exceptions: list[Raised], read: list[tuple[int, 
                 severity=raised.severity,
                 frames=raised.frames,
                 phase=_phase(fault, raised.frames),
-                framework=fault.framework or _framework(raised),
+                framework=_framework(raised, fault.framework),
                 rank=hit.origin.rank if fault.rank is None else fault.rank,
                 host=fault.host or hit.origin.host,
                 gpu=int(replica[1]) if replica and fault.gpu is None else fault.gpu,
@@ -120,28 +113,27 @@ def _symptom_by_name(raised: Raised) -> Symptom | None:
     return _BY_NAME.get(raised.name.rpartition(".")[2])
 
 
-def _classify(passage: Passage, raised: Raised) -> Symptom:
+def _classify(passage: Passage, raised: Raised) -> tuple[Symptom, str | None]:
+    """The symptom of an exception that no signature knows, and BY_WORDING if that is only a reading of its words."""
     name = raised.name.rpartition(".")[2]
     innermost = raised.frames[-1].file if raised.frames else ""
     if name == "KeyboardInterrupt" and innermost.endswith("file_baton.py"):
-        return "cache_corrupt"  # it was waiting for the lock that a killed build left behind
+        return "cache_corrupt", None  # it was waiting for the lock that a killed build left behind
     if symptom := _symptom_by_name(raised):
-        return symptom
+        return symptom, None
     if name in _ORDINARY:
-        return "exception"
+        return "exception", None
     piece = passage.piece_at(raised.start)
     line_end = passage.piece_end(min(piece + (len(passage.texts[piece]) < 30), len(passage.texts) - 1))
-    message = passage.flat[raised.start + len(name) : min(line_end, raised.end, raised.start + 240)]
-    if innermost.endswith("cpp_extension.py") or compiled(_NO_COMPILER).search(message):
-        return "compile_failed"
+    message = passage.flat[raised.start + len(name) : min(line_end, raised.end, raised.start + 500)]
+    if symptom := "compile_failed" if innermost.endswith("cpp_extension.py") else meaning_of(message):
+        return symptom, BY_WORDING
     on_gpu = (
         compiled(_GPU_CLASSES).search(name)
-        or compiled(_GPU_WORDS).search(compiled(_INCIDENTAL).sub("", message))
+        or compiled(GPU_WORDS).search(compiled(INCIDENTAL).sub("", message))
         or compiled(_GPU_FILES).search(innermost)
     )
-    if not on_gpu:
-        return "exception"
-    return next((symptom for pattern, symptom in _OWN_WORDS if compiled(pattern).search(message)), "unknown_gpu_error")
+    return "unknown_gpu_error" if on_gpu else "exception", None
 
 
 def _phase(fault: Fault, frames: tuple[Frame, ...]) -> Phase | None:
@@ -155,7 +147,9 @@ def _phase(fault: Fault, frames: tuple[Frame, ...]) -> Phase | None:
     return "startup" if _STARTUP_CALLS & set(functions[-2:]) else None
 
 
-def _framework(raised: Raised) -> str | None:
+def _framework(raised: Raised, by_message: str | None) -> str | None:
     places = [*(frame.file for frame in reversed(raised.frames)), f"-packages/{raised.name.partition('.')[0]}/"]
     matches = (compiled(_FRAMEWORKS).search(place) for place in places)
-    return next((match[1] for match in matches if match), None)
+    by_place = next((match[1] for match in matches if match), None)
+    shared = {by_message, by_place} == {"tensorflow", "jax"}  # these two print the same messages
+    return by_place if shared else by_message or by_place

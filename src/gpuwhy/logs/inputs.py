@@ -176,7 +176,7 @@ def _walk(top: str) -> Iterator[str | Fact]:
 
 
 def _kind(entry: os.DirEntry[str]) -> str:
-    """ "file" or "folder" if it is to be read; otherwise why not."""
+    """`file` or `folder` if it is to be read; otherwise why not."""
     try:
         if entry.is_dir():
             return "it holds code, not logs" if entry.name in _SKIPPED_FOLDERS else "folder"

@@ -24,6 +24,7 @@ _PREFIX = re.compile(
       )
     | (?:{_DATE}[T\ _])?(?P<clock>{_CLOCK})(?:Z|[+-]\d\d:?\d\d)?
         (?::\ (?P<letter>[IWEF])\ {_PLACE}\]|\ std(?:out|err)\ [FP]|:|\ [-|](?=\ ))?
+    | (?P<bare_letter>[IWEF])\ {_PLACE}\]
     | (?P<label>\d{{1,6}}):(?=\ |\[|$)
     | (?P<glog>[IWEF])\d{{4}}\ (?P<glog_clock>{_CLOCK})\ (?:\d{{1,20}}\ )?{_PLACE}\]
     | (?P<level>{_LEVELS})(?::[\w.]{{1,80}}:|:|\ \d\d-\d\d\ {_CLOCK}(?:\ {_PLACE}\])?|\ [-|](?=\ )|(?=\ ))
@@ -74,7 +75,9 @@ def origin_of(prefix: Prefix) -> Origin:
     part = prefix.groupdict()
     worker = part["actor"] and re.search(r"(?:rank=|Worker_TP)(\d{1,6})", part["actor"])
     rank = part["rank"] or part["mpi"] or part["label"] or part["shard"] or (worker and worker[1])
-    level = part["glog"] or part["letter"] or part["bracket"] or part["level"] or part["boxed_level"]
+    level = (
+        part["glog"] or part["letter"] or part["bare_letter"] or part["bracket"] or part["level"] or part["boxed_level"]
+    )
     clock = part["glog_clock"] or part["bracket_clock"] or part["clock"] or part["boxed_clock"]
     pid = part["pid"] or part["nccl_pid"]
     return Origin(

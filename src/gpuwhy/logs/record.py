@@ -23,7 +23,9 @@ _GPU_PACKAGE = (
     r"nvidia-|cuda-|cupy|torch|pytorch|triton|tensorflow|tf-|keras|jax|paddle|onnxruntime|tensorrt|vllm|sglang|flash"
     r"|xformers|deepspeed|bitsandbytes|transformer|accelerate|lightning|apex|numba|numpy$|mmcv|horovod"
 )
-_LIBRARY = r"lib(cudart|cudnn\w*|cublas|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvJitLink|cuda)(?:-\w+)?\.so\.?([\d.]*)"
+_LIBRARY = (
+    r"lib(cudart|cudnn\w*|cublas|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvJitLink|cuda)(?:-\w+)?\.so\.?([\d.]*)"
+)
 _NVML_ERRORS: dict[int, tuple[Symptom, str]] = {
     9: ("driver_not_loaded", "NVML answered: Driver Not Loaded"),
     18: ("driver_mismatch", "NVML answered: Driver/library version mismatch"),

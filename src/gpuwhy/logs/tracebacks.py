@@ -20,7 +20,7 @@ _SHRUGGED_OFF = r"(?i:Exception ignored|--- Logging error|Error in atexit|Except
 
 
 class Opening(NamedTuple):
-    """ "Traceback (most recent call last)"."""
+    """The heading of a traceback."""
 
     offset: int
 
@@ -38,7 +38,7 @@ class Raise(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """ "During handling of the above exception"."""
+    """The sentence that joins an exception to the next."""
 
     offset: int
 
@@ -169,7 +169,7 @@ def _severity(passage: Passage, traceback: _Open | None, mark: Raise) -> Severit
     after = passage.piece_at(mark.offset) + 1
     if uncaught and any(compiled(_CARRIES_ON).match(text) for text in passage.texts[after : after + 2]):
         uncaught = False  # a `try` at the top of a script prints the same frames
-    level = passage.origin(piece).level
+    level = "W" if "Jax plugin configuration error" in lead else passage.origin(piece).level
     if starts_line:
         # A logger prints its level on every line, or only on the one above the traceback.
         above = traceback and piece and level is None and not uncaught and passage.origin(piece - 1).level == "W"

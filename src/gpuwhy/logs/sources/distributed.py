@@ -129,7 +129,6 @@ SIGNATURES = [
     ),
     *faults("peer_lost", 'Failed to check the "should dump" flag', severity="note"),
     *faults("peer_lost", "Horovod has been shut down", library="horovod"),
-    *faults(
-        "child_failed", "Some NCCL operations have failed or timed out", "watchdog thread terminated with exception"
-    ),
+    *faults("nccl_aborted", "Some NCCL operations have failed or timed out", library="nccl"),
+    *faults("child_failed", "watchdog thread terminated with exception"),
 ]

@@ -47,6 +47,9 @@ SIGNATURES = [
     ),
     fault_reader("exited with code ", _exit, _STATUS, r"(?:[_-]\d|[Cc]ontainer\b.{0,80}|[Pp]rocess) "),
     fault_reader("exit code", _exit, r":? (?P<status>13[4-79])\b"),
+    *faults(
+        "crash", ("exit code", r":? (?:-107374\d{4}|322122\d{4})\b"), severity="fatal"
+    ),  # Windows: 0xC0000005 and its kin
     fault_reader("Exited (", _exit, r"(?P<status>13[4-79])\)"),
     *faults(
         "child_failed",

@@ -7,8 +7,8 @@ from gpuwhy.logs.signature import Hit, compiled, fault_reader, faults, make_faul
 from gpuwhy.symptoms import Symptom
 
 _NVIDIA = (
-    r"(?i)^(?:lib)?(?:cu(?:blas|dnn|dart|fft|rand|solver|sparse|pti|file|tensor)|nv(?:rtc|jit|infer|onnx|tools|shmem"
-    r"|vm)|nccl|npp|zlibwapi|onnxruntime_providers)"
+    r"(?i)^(?:lib)?(?:cu(?:blas|dnn|dart|fft|rand|solver|sparse|pti|file|tensor)"
+    r"|nv(?:rtc|jit|infer|onnx|tools|shmem|vm)|nccl|npp|zlibwapi|onnxruntime_providers)"
 )
 _FRAMEWORK = r"^lib(?:torch|c10|caffe2|tensorflow)"
 _FRAMEWORK_SYMBOL = r"_Z\w{0,8}?(?:3c10|2at|5torch|6caffe2|10tensorflow|6paddle|3phi|4absl)|THC|THP"
@@ -57,6 +57,11 @@ SIGNATURES = [
         ".dll not found",
         lambda hit: _not_found(hit._replace(groups={"path": hit.groups["path"] + ".dll"})),
         before=_PATH,
+    ),
+    fault_reader(
+        "Cannot load lib",
+        lambda hit: _not_found(hit._replace(groups={"path": "lib" + hit.groups["rest"]})),
+        r"(?P<rest>\S{1,80})",
     ),
     fault_reader("Could not locate ", _not_found, r"(?P<path>\S{1,80}\.dll)"),
     fault_reader("Could not find '", _not_found, r"(?P<path>\S{1,80}\.dll)'"),

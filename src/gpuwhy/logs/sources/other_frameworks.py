@@ -28,6 +28,8 @@ SIGNATURES = [
         ("cuMemAlloc", r" results in CUDA_ERROR_OUT"),
         phase="run",
     ),
+    *faults("driver_too_old", "does not support the required nvenc API version"),
+    *faults("child_failed", "!!! Exception during processing", severity="fatal"),
     *faults("bad_ordinal", "Invalid GPU Id"),
     *faults(
         "cpu_build",
@@ -44,7 +46,13 @@ SIGNATURES = [
         "not built with CUDA backend",
     ),
     *faults("cpu_build", ("'CUDAExecutionProvider' is not in available provider", ""), framework="onnxruntime"),
-    *faults("library_not_found", "Failed to create CUDAExecutionProvider", severity="warning", framework="onnxruntime"),
+    *faults(
+        "library_not_found",
+        "Failed to create CUDAExecutionProvider",
+        ("Failed to load library ", r"\S{0,200}onnxruntime_providers"),
+        severity="warning",
+        framework="onnxruntime",
+    ),
     *faults(
         "library_not_found",
         ("LoadLibrary failed with error 126", ""),

@@ -69,7 +69,10 @@ _SIGNS_OF_WORK = [
             "images/s",
         )
     ),
-    *(Signature(words, _working, leads=False) for words in ("saved checkpoint", "saving checkpoint", "saving model")),
+    *(
+        Signature(words, _working, leads=False)
+        for words in ("saved checkpoint", "saving checkpoint", "saving model", "saved to ", "written to ")
+    ),
     Signature(" passed", _finished, r"(?:, \d+ \w+)* in \d", r"\d", leads=False),
     Signature('" 200', _working, before=r"HTTP/[\d.]+", leads=False),
     *(

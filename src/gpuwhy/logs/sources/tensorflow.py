@@ -132,6 +132,7 @@ SIGNATURES = [
     ),
     *faults("library_not_found", "Cannot dlopen some GPU libraries", severity="warning", framework="tensorflow"),
     *faults("driver_insufficient", "ossibly insufficient driver version", severity="note"),
+    *faults("no_gpu_backend", "failed call to cuInit", severity="warning"),
     *faults("driver_mismatch", "does not match DSO version", severity="warning"),
     *faults("driver_not_found", "kernel driver does not appear to be running", severity="warning"),
     *faults(

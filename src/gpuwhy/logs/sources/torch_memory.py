@@ -44,7 +44,7 @@ def _async_allocation(hit: Hit) -> Iterable[Fact]:
 
 
 SIGNATURES = [
-    fault_reader("out of memory. Tried to allocate ", _allocation, rf"(?:more than )?(?P<wanted>{SIZE})?"),
+    fault_reader("out of memory. Tried to ", _allocation, rf"\S+ (?:more than )?(?P<wanted>{SIZE})?"),
     fault_reader("would exceed allowed memory", _async_allocation),
     *faults(
         "gpu_oom",
@@ -56,6 +56,7 @@ SIGNATURES = [
         framework="torch",
         phase="run",
     ),
+    *faults("gpu_oom", "Error: CUDA error: out of memory", library="cuda", framework="torch"),
     *faults("gpu_oom", "memory allocation failed with OOM on device", severity="note", phase="run"),
     *faults(
         "host_oom",
