@@ -64,15 +64,16 @@ def _file_of(fact: Fact) -> str | None:
 
 
 def _cuts(facts: list[Fact], name: str) -> list[int]:
-    """The last boundary between a failure and the next one."""
-    cuts, failed, boundary = [], False, None
+    """The last boundary between a failure and the next one. A post keeps the launch that it quotes."""
+    cuts, failed, boundary, in_post = [], False, None, False
     for index, fact in enumerate(facts):
         if isinstance(fact, Boundary) and failed and fact.source.source == name:
-            boundary = index
+            if fact.kind == "post" or not in_post:
+                boundary, in_post = index, fact.kind == "post"
         elif isinstance(fact, Fault) and fact.source.source == name and fact.severity in ("fatal", "error"):
             if boundary is not None and fact.symptom not in ECHOES:
                 cuts.append(boundary)
-                failed, boundary = False, None
+                failed, boundary, in_post = False, None, False
             failed |= fact.severity == "fatal" or bool(fact.frames)
     return cuts[-50:]
 
