@@ -18,7 +18,7 @@ from gpuwhy.causes.occupancy import (
 from gpuwhy.causes.parameter_servers import exposed_parameter_server
 from gpuwhy.facts import Support, Unknown
 from gpuwhy.findings import Step
-from gpuwhy.units import GIB, show_size
+from gpuwhy.units import GIB, MIB, show_size
 
 _LIST_HOLDERS = "nvidia-smi --query-compute-apps=gpu_bus_id,pid,process_name,used_memory --format=csv"
 
@@ -75,6 +75,9 @@ def _taken_without_figures(incident: Incident) -> Answer:
         return answer(
             "supported", "there was no room even to start: the card was full before this process used it", failed
         )
+    figures = failed.allocation if failed else None
+    if figures and figures.total_bytes and figures.wanted_bytes and figures.wanted_bytes < MIB:
+        return answer("hinted", f"the card was too full even for {figures.wanted_bytes:,} bytes", failed)
     if failed and failed.library == "cuda" and incident.framework == "torch" and failed.phase is None:
         summary = "CUDA itself found no room, where PyTorch's own allocations say how much they tried to take"
         return answer("hinted", summary, failed)

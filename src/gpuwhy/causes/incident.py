@@ -163,6 +163,8 @@ class Incident(Setting):
     @cached_property
     def had_worked(self) -> bool:
         """The job did real work on this install before it failed."""
+        if self.fault.library == "cublas" and self.called(":backward$"):
+            return True  # the forward pass's products ran
         before = takewhile(lambda fact: not isinstance(fact, Fault) or fact.source != self.reported.source, self.facts)
         name = self.reported.source.source
         return any(isinstance(fact, Progress) and fact.measured and fact.source.source == name for fact in before)

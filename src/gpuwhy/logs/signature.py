@@ -14,7 +14,7 @@ from gpuwhy.units import Version, parse_size, parse_version
 
 # Patterns see no further than this from their anchor, so none can take more than linear time over a log.
 BEFORE, AFTER = 240, 1200
-SIZE = r"\d[\d,]{0,20}(?:\.\d{1,12})? ?(?:[KMGTPE]i?B?|[Bb]ytes|B)"
+SIZE = r"\d[\d,]{0,20}(?:\.\d{1,12})? ?(?:[KMGTPE]i?B?|kB|[Bb]ytes|B)"
 VERSION = r"\d{1,5}(?:\.\d{1,5}){0,3}"
 NUMBER = r"\d{1,9}"
 

@@ -171,6 +171,7 @@ def _severity(passage: Passage, traceback: _Open | None, mark: Raise) -> Severit
         uncaught = False  # a `try` at the top of a script prints the same frames
     level = "W" if "Jax plugin configuration error" in lead else passage.origin(piece).level
     if starts_line:
+        uncaught = uncaught and level is None  # only code that caught it can have logged it
         # A logger prints its level on every line, or only on the one above the traceback.
         above = traceback and piece and level is None and not uncaught and passage.origin(piece - 1).level == "W"
         is_warning = level in ("I", "W") or bool(above)

@@ -28,6 +28,7 @@ def _numbered(hit: Hit) -> Iterable[Fact]:
 
 
 SIGNATURES = [
+    fault_reader("failed with error ", _numbered, r"(?:code:? )?(?P<code>\d{1,3})\b", r"(?i:cuda).{0,30}"),
     *(
         fault_reader(anchor, _numbered, r"(?: in \w+| code)?[ :=(\[]{1,3}(?P<code>\d{1,3})\b(?![.:]\d)")
         for anchor in (

@@ -30,6 +30,7 @@ SIGNATURES = [
     ),
     *faults("driver_too_old", "does not support the required nvenc API version"),
     *faults("child_failed", "!!! Exception during processing", severity="fatal"),
+    *faults("version_mismatch", "TensorRT was linked against", severity="note", library="tensorrt"),
     *faults("bad_ordinal", "Invalid GPU Id"),
     *faults(
         "cpu_build",

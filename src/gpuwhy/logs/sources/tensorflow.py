@@ -6,6 +6,8 @@ from gpuwhy.facts import Allocation, Build, Device, Fact, Library, Reservation
 from gpuwhy.logs.signature import NUMBER, SIZE, VERSION, Hit, Signature, compiled, fault_reader, faults, make_fault
 from gpuwhy.units import MIB, parse_version
 
+_HAS_A_GPU = r".{0,300}assigned to \S*GPU:[1-9].{0,40}available devices are.{0,500}device:GPU:0"
+
 
 def _created_device(hit: Hit) -> Iterable[Fact]:
     gpu = hit.number("gpu")
@@ -126,7 +128,7 @@ SIGNATURES = [
     *faults(
         "no_gpu_backend",
         "no supported devices found for platform CUDA",
-        "Cannot assign a device for operation",
+        ("Cannot assign a device for operation", rf"(?!{_HAS_A_GPU})"),
         "GPU device not found",
         framework="tensorflow",
     ),
@@ -141,7 +143,12 @@ SIGNATURES = [
         "Ignoring visible gpu device",
         severity="warning",
     ),
-    *faults("bad_ordinal", "listed an invalid GPU id", "listed an invalid Device id"),
+    *faults(
+        "bad_ordinal",
+        ("Cannot assign a device for operation", _HAS_A_GPU),
+        "listed an invalid GPU id",
+        "listed an invalid Device id",
+    ),
     *faults("library_not_found", ("libdevice not found at", ""), "No PTX compilation provider is available"),
     *faults("library_not_found", ("Can't find libdevice directory", ""), severity="warning"),
     *faults("compile_failed", "JIT compilation failed", framework="tensorflow"),
