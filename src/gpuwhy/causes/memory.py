@@ -15,7 +15,7 @@ from gpuwhy.causes.occupancy import (
     with_figures,
 )
 from gpuwhy.causes.parameter_servers import exposed_parameter_server
-from gpuwhy.facts import Reservation, Unknown
+from gpuwhy.facts import Allocation, Fault, Reservation, Support, Unknown
 from gpuwhy.findings import Evidence, Step
 from gpuwhy.units import GIB, MIB, show_size
 
@@ -91,22 +91,7 @@ def _stop_reserving(incident: Incident) -> Iterable[Step]:
 def _exhausted(incident: Incident) -> Answer:
     card, failed = occupancy(incident), out_of_memory(incident)
     if isinstance(card, Unknown):
-        if failed and failed.phase == "run" and not tiny_pool(incident) and not exposed_parameter_server(incident):
-            figures = failed.allocation
-            # A message that gives only the whole card's use, after a tiny request, fits a neighbour as well.
-            anyones = figures is not None and bool(figures.total_bytes) and (figures.wanted_bytes or 0) < 32 * MIB
-            own_pool = failed.library != "cuda" and failed.severity != "note" and incident.symptom != "handle_failed"
-            sure = own_pool and not anyones and not _crowded_out(incident)
-            return answer(
-                "supported" if sure else "hinted",
-                _asked_for(failed.allocation and failed.allocation.wanted_bytes),
-                failed,
-            )
-        return (
-            answer("hinted", "", failed)
-            if failed and failed is not incident.fault and failed.library != "pool"
-            else UNKNOWN
-        )
+        return _exhausted_without_figures(incident, failed) if failed else UNKNOWN
     if card.culprit == "own" and failed:
         if card.own is None:
             return with_figures(incident, card, "supported", "the card was free for this job, and the job filled it")
@@ -144,6 +129,18 @@ def _exhausted(incident: Incident) -> Answer:
             "contradicted", f"the card had {show_size(card.total - card.others)} free, and no allocation failed"
         )
     return UNKNOWN
+
+
+def _exhausted_without_figures(incident: Incident, failed: Fault) -> Answer:
+    if failed.phase != "run" or tiny_pool(incident) or exposed_parameter_server(incident):
+        behind_a_status = failed is not incident.fault and failed.library != "pool"
+        return answer("hinted", "", failed) if behind_a_status else UNKNOWN
+    figures = failed.allocation or Allocation()
+    if figures.total_bytes and (figures.wanted_bytes or 0) < 32 * MIB:
+        return UNKNOWN  # only the whole card's use, after a tiny request, fits a neighbour as well
+    own_pool = failed.library != "cuda" and failed.severity != "note" and incident.symptom != "handle_failed"
+    support: Support = "supported" if own_pool and not _crowded_out(incident) else "hinted"
+    return answer(support, _asked_for(figures.wanted_bytes), failed)
 
 
 def _asked_for(wanted: int | None) -> str:

@@ -11,8 +11,8 @@ from typing import Any
 from gpuwhy.causes.ranker import diagnose
 from gpuwhy.cli.output import add_output_arguments, write_report, write_reports
 from gpuwhy.errors import InputError, UserError
-from gpuwhy.facts import Fact
-from gpuwhy.findings import Background, Report
+from gpuwhy.facts import Fact, Node
+from gpuwhy.findings import Background
 from gpuwhy.logs.inputs import ShowProgress, read_inputs
 from gpuwhy.report.plain import printable
 
@@ -38,12 +38,16 @@ def main(options: argparse.Namespace) -> int:
     paths = options.paths or ["-" if _is_piped() else _latest_failure()]
     live = _live_facts() if options.live else []
     if not options.each:
-        write_report(_explain(paths, live), options)
+        facts = _read(paths) + live
+        compares_nodes = any(isinstance(fact, Node) for fact in facts)
+        report = diagnose(facts)
+        headline = "no node would stop a GPU job" if compares_nodes and not report.failed else None
+        write_report(report, options, headline=headline)
         return 0
     reports, status = [], 0
     for path in paths:  # one empty log must not cost the rest of the sweep
         try:
-            reports.append((path, _explain([path], live)))
+            reports.append((path, diagnose(_read([path]) + live)))
         except InputError as error:
             print(f"gpuwhy: {printable(str(error))}", file=sys.stderr)
             status = 2
@@ -52,10 +56,9 @@ def main(options: argparse.Namespace) -> int:
     return status
 
 
-def _explain(paths: Sequence[str], live: list[Fact]) -> Report:
+def _read(paths: Sequence[str]) -> list[Fact]:
     with _progress_bar() as progress:
-        facts = read_inputs(paths, progress)
-    return diagnose(facts + live)
+        return read_inputs(paths, progress)
 
 
 def _is_piped() -> bool:

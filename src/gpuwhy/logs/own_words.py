@@ -3,6 +3,7 @@
 import re
 
 _HEAD = r"error\[[a-z_.]{3,40}\]: |error: the job failed|gpuwhy: "
+_ENDED_A_HANG = "; ending the job"  # nothing else in the log says why it got SIGTERM
 _BODY = r"\s*$|[a-z ]{12}: | {14}|[ \d]{11} \|| {10}-->"
 
 
@@ -18,7 +19,8 @@ def without_own_report(lines: list[str]) -> list[str]:
             label = None if line.startswith(label) else label
             kept.append(line)
             continue
-        kept.append(line if label is None or not (head or _same_shape(line, label)) else "")
+        is_news = head is not None and _ENDED_A_HANG in line
+        kept.append(line if is_news or label is None or not (head or _same_shape(line, label)) else "")
     return kept
 
 

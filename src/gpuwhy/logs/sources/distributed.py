@@ -129,6 +129,12 @@ SIGNATURES = [
     ),
     *faults("peer_lost", 'Failed to check the "should dump" flag', severity="note"),
     *faults("peer_lost", "Horovod has been shut down", library="horovod"),
+    *faults(
+        "stalled",
+        ("gpuwhy: nothing was printed for ", r"[^;]{0,80}; ending the job"),
+        severity="fatal",
+        library="watch",
+    ),
     *faults("nccl_aborted", "Some NCCL operations have failed or timed out", library="nccl"),
     *faults("child_failed", "watchdog thread terminated with exception"),
 ]
