@@ -30,7 +30,7 @@ def command(*words, **options):
         ("big-endian.log", b"\xfe\xff" + LOG.encode("utf-16-be")),
         ("latin.log", ("café " + LOG).encode("cp1252")),
         ("stray.log", b"\xff\xc0\x00" + LOG.encode()),
-        ("rotated.log", b"\0" * 3000 + LOG.encode()),
+        ("rotated.log", b"\0" * 9000 + LOG.encode()),
         ("packed.log.gz", gzip.compress(LOG.encode())),
         ("packed-without-suffix", gzip.compress(LOG.encode("utf-16"))),
     ],
@@ -88,6 +88,7 @@ def test_one_bad_path_does_not_cost_the_rest_of_a_sweep(tmp_path):
         ("cut.ipynb", b'{"cells": [{"outputs": [', "not a whole Jupyter notebook"),
         ("deep.ipynb", b'{"cells": ' + b"[" * 200_000, "not a whole Jupyter notebook"),
         ("odd.ipynb", b'{"cells": [{"outputs": [7]}]}', "not a whole Jupyter notebook"),
+        ("report.json", b'{\n  "schema": 1,\n  "failed": true}', "earlier report"),
         ("bad.gz", b"\x1f\x8bnonsense", "cut short or damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -164,3 +165,15 @@ def test_explaining_imports_no_framework_and_nothing_heavy():
     code = f"import gpuwhy, sys; gpuwhy.explain({str(RECORDED / 'big_batch')!r}); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {"torch", "pynvml", "psutil", "jinja2", "elftools", "tqdm"}
+
+
+def test_a_records_own_file_stands_for_the_record():
+    record = RECORDED.parent / "records" / "jax_sibling"
+    assert gpuwhy.explain(record / "record.json") == gpuwhy.explain(record)
+
+
+def test_unrelated_failures_in_one_folder_are_pointed_out():
+    one, other = (RECORDED / name / "output.log" for name in ("big_batch", "ordinal_to"))
+    (note,) = gpuwhy.explain(one, other).background.notes
+    assert str(other) in note and "--each" in note
+    assert not gpuwhy.explain(one, one.with_name("cuda.log")).background.notes

@@ -14,6 +14,7 @@ OUTPUTS = {path.parent.name: path.read_text(errors="replace") for path in sorted
 TEXTS = {case.title: case.text for case in MESSAGES} | OUTPUTS
 # What these say lies in where their lines end.
 NEED_THEIR_LINES = {
+    "a model's own text about an error",
     "a sweep records out-of-memory as a result",
     "a script catches the error, and says that it goes on",
     "a traceback that is logged as a warning",

@@ -126,6 +126,14 @@ def reinstall(setting: Setting, why: str = "this driver and GPU") -> Step:
     return Step(f"install a build of {framework_name(setting)} for {why}", command)
 
 
+def sharper_test(incident: Incident) -> Step | None:
+    """A test that tells all the candidates apart, where the failure allows one."""
+    if incident.symptom == "crash":
+        text = "a process died of a segmentation fault, which leaves no traceback: rerun so that Python prints where"
+        return Step(text, rerun(incident, PYTHONFAULTHANDLER="1"))
+    return replay_convolution(incident)
+
+
 def replay_convolution(incident: Incident) -> Step | None:
     """Runs the convolution that cuDNN failed on, alone, on each GPU. Only its numbers come from the log."""
     found = incident.all(Convolution)

@@ -1,5 +1,6 @@
 """What a cause is: an id, an explanation, a look at the facts, a remedy and a test."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -52,3 +53,10 @@ def always(*steps: Step) -> Callable[[Incident], Iterable[Step]]:
 
 def step(text: str, command: str | None = None) -> Callable[[Incident], Step]:
     return lambda _: Step(text, command)
+
+
+def by_message(fixes: dict[str, str], otherwise: str) -> Callable[[Incident], Iterable[Step]]:
+    """The fix for the first pattern that the error matches."""
+    return lambda incident: [
+        Step(next((fix for pattern, fix in fixes.items() if re.search(pattern, incident.fault.source.text)), otherwise))
+    ]

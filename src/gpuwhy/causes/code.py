@@ -1,9 +1,10 @@
 """Mistakes in the job's own code or data."""
 
+import re
 from collections.abc import Iterable
 
 from gpuwhy.causes import advice
-from gpuwhy.causes.cause import Answer, Cause, always, step
+from gpuwhy.causes.cause import Answer, Cause, always, by_message, step
 from gpuwhy.causes.incident import Incident
 from gpuwhy.findings import Step
 from gpuwhy.symptoms import BY_WORDING
@@ -48,21 +49,25 @@ def _index(incident: Incident) -> Answer | None:
 
 
 def _mend_the_index(incident: Incident) -> Iterable[Step]:
-    text = incident.fault.source.text
-    if "n_classes" in text or "label" in text:
+    if re.search(r"n_classes|label|Target|Class values", incident.fault.source.text):
         yield Step(
-            "print labels.min() and labels.max(): they must lie from 0 to the number of classes less one, or "
-            "equal ignore_index"
+            "print labels.min() and labels.max(): they must lie from 0 to the number of classes less one, "
+            "or equal ignore_index"
         )
     else:
         yield Step(
-            "compare the largest id with the table's size: resize the embeddings after adding tokens, and "
-            "truncate inputs to the model's longest position"
+            "compare the largest id with the table's size: resize the embeddings after adding tokens, "
+            "and truncate inputs to the model's longest position"
         )
-    yield Step(
-        "the traceback may name a later, innocent line; this shows the real one",
-        advice.rerun(incident, CUDA_LAUNCH_BLOCKING="1"),
-    )
+    if incident.symptom == "index_assert":
+        text = "the traceback may name a later, innocent line; this shows the real one"
+        yield Step(text, advice.rerun(incident, CUDA_LAUNCH_BLOCKING="1"))
+
+
+def _test_the_index(incident: Incident) -> Step:
+    if incident.symptom == "index_error":  # checked on the CPU, so the traceback is exact
+        return Step("print the smallest and largest index just before the failing line")
+    return _synchronously(incident)
 
 
 def _numeric(incident: Incident) -> Answer | None:
@@ -167,10 +172,10 @@ CAUSES = (
     Cause(
         "code.index",
         "a label, token id or index is out of range",
-        "A kernel checked an index and stopped. That error is sticky: every later GPU call fails too, often "
+        "A kernel checked an index and stopped. On a GPU that error is sticky: every later GPU call fails too, often "
         "under cuBLAS's or cuDNN's name.",
         _mend_the_index,
-        _synchronously,
+        _test_the_index,
         shown_by=("index_assert",),
         supported_by=("index_error",),
         check=_index,
@@ -204,11 +209,20 @@ CAUSES = (
         "code.shape",
         "an operation got shapes, types or a layout that it does not take",
         "The operands do not fit each other or the layer. GPU libraries often report this only as a bad parameter.",
-        always(
-            Step(
-                "print the shape and dtype of each operand at the failing line, and compare them with what the "
-                "layer was built for"
-            )
+        by_message(
+            {
+                "tensor parallel size": "choose a --tensor-parallel-size that divides the number of attention heads",
+                r"_cpu\w*\" not implemented": (
+                    "the model is on the CPU, which lacks this type: move it to the GPU, or use float32"
+                ),
+                "fp16 and bf16": "load the model in float16 or bfloat16, or run it under autocast",
+                "unscale FP16": "keep the trained weights in float32, and let autocast choose float16",
+                "contiguous|view size": "call .contiguous() on the operand, or use .reshape() for .view()",
+                "dtype|scalar type|should be the same": (
+                    "convert the operands to one dtype (x.to(weight.dtype)), or run under autocast"
+                ),
+            },
+            "print the shape of each operand at the failing line, and compare it with what the layer was built for",
         ),
         step("run one batch on the CPU, where a wrong shape gets a readable message"),
         shown_by=("shape_mismatch",),
@@ -273,7 +287,7 @@ CAUSES = (
     Cause(
         "not_gpu",
         "an ordinary error, with nothing to do with the GPU",
-        "The program failed as it would on any machine. The GPU warnings around it played no part.",
+        "The program failed as it would on any machine. Any GPU warnings around it played no part.",
         _mend_the_line,
         step(
             "read the traceback from its last line up; if in doubt, run the same step on the CPU, where it "

@@ -22,6 +22,12 @@ from gpuwhy.units import GIB, MIB, show_size
 
 _LIST_HOLDERS = "nvidia-smi --query-compute-apps=gpu_bus_id,pid,process_name,used_memory --format=csv"
 
+_NO_FIT = "the job would not have fitted even with the card to itself"
+
+
+def _only(held: int) -> str:
+    return f"only {show_size(held)} of the card" if held >= MIB else "none of the card"
+
 
 def _strength(incident: Incident, card: Occupancy) -> Support:
     """A crowded card shows the cause only if memory is what failed."""
@@ -52,8 +58,8 @@ def _taken(incident: Incident) -> Answer:
             "contradicted", f"GPU {incident.card_index} had {show_size(card.total - card.others)} free without this job"
         )
     if card.others > card.total * 0.25:
-        return Answer("contradicted", "the job would not have fitted even with the card to itself")
-    return Answer("contradicted", f"other jobs held only {show_size(card.others)} of the card")
+        return Answer("contradicted", _NO_FIT)
+    return Answer("contradicted", f"other jobs held {_only(card.others)}")
 
 
 def _taken_without_figures(incident: Incident) -> Answer:
@@ -94,7 +100,7 @@ def _free_a_card(incident: Incident) -> Iterable[Step]:
     count = _gpus_needed(incident)
     others = [device for device in incident.devices if device.total_bytes and device.index != incident.card_index]
     idle = [device.index for device in others if device.used_bytes is not None and device.used_bytes < GIB]
-    if idle and count == 1 and not incident.task:
+    if idle and count == 1 and (not incident.task or _pinned_by_hand(incident)):
         yield Step(f"GPU {idle[0]} was idle: run on it", advice.rerun(incident, CUDA_VISIBLE_DEVICES=str(idle[0])))
     waiting = advice.wrapped(
         incident, "gpuwhy", "run", "--gpus", str(count), "--wait", "--", unset="CUDA_VISIBLE_DEVICES"
@@ -106,6 +112,11 @@ def _free_a_card(incident: Incident) -> Iterable[Step]:
         yield Step(
             "end the holder if it is yours, or give the job only idle cards in CUDA_VISIBLE_DEVICES", "nvidia-smi"
         )
+
+
+def _pinned_by_hand(incident: Incident) -> bool:
+    """`gpuwhy run` chooses only within that variable, so it would wait for the same card."""
+    return bool(incident.variable("CUDA_VISIBLE_DEVICES")) and incident.platform.scheduler is None
 
 
 def _gpus_needed(incident: Incident) -> int | None:
@@ -137,7 +148,10 @@ def _sibling(incident: Incident) -> Answer:
         )
         return answer("supported", summary, server)
     if not isinstance(card, Unknown) and card.own is not None and card.culprit == "own":
-        return Answer("contradicted", f"other processes held only {show_size(card.siblings + card.others)} of the card")
+        beside = card.siblings + card.others
+        return Answer(
+            "contradicted", _NO_FIT if beside > card.total * 0.25 else f"other processes held {_only(beside)}"
+        )
     if isinstance(card, Unknown) and (
         in_worker_pool(incident) or (failed and failed.phase == "startup" and incident.fault.rank)
     ):

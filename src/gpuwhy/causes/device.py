@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpuwhy.causes import advice
-from gpuwhy.causes.cause import Answer, Cause, always, answer, step
+from gpuwhy.causes.cause import Answer, Cause, always, answer, by_message, step
 from gpuwhy.causes.incident import Incident
 from gpuwhy.causes.variables import hides_every_gpu, visible_indices
 from gpuwhy.facts import Variable
@@ -29,6 +29,8 @@ def _hidden(incident: Incident) -> Answer | None:
         return answer("shown", f"CUDA_VISIBLE_DEVICES={hiding.value[:40]!r} hides every GPU from the job", hiding)
     if incident.clue("driver_mismatch", "driver_not_loaded", "fabric_not_ready", "driver_too_old", "gpu_lost"):
         return None
+    if "NVML: Unknown Error" in incident.fault.source.text and not incident.platform.container:
+        return Answer("supported", "NVML says this in a container that has lost its GPUs")
     sees_none = incident.clue("no_device", "driver_not_found")
     if sees_none and (incident.driver or _card_count(incident)):
         return answer(
@@ -49,7 +51,7 @@ def _expose(incident: Incident) -> Iterable[Step]:
     elif incident.platform.scheduler == "slurm":
         yield Step("ask Slurm for a GPU (--gres=gpu:1), and do not overwrite the CUDA_VISIBLE_DEVICES that it sets")
     elif "NVML: Unknown Error" in incident.fault.source.text:
-        yield Step("recreate the container: it lost its GPUs when the host reloaded systemd")
+        yield Step("if this is a container, recreate it: one loses its GPUs when the host reloads systemd")
     elif incident.platform.container or incident.symptom in ("driver_not_found", "not_exposed"):
         yield Step(
             "start the container with --gpus all (the host needs nvidia-container-toolkit; installing that needs "
@@ -213,11 +215,15 @@ CAUSES = (
         "tensors that must share a device are on different ones",
         "An input, a buffer or a part of the model was left on the CPU or on another GPU. Code that assumes GPU "
         "0 does this on any other card.",
-        always(
-            Step(
-                "move each operand of the failing line to one device (x = x.to(weight.device)); create tensors "
-                "with device=, and register constants as buffers"
-            )
+        by_message(
+            {
+                "to numpy|1D CPU": "copy the tensor to the host first, with .detach().cpu()",
+                "cannot pin": "have the data set return CPU tensors, or pass pin_memory=False",
+                "for generator": "create the generator on that device: torch.Generator(device=...)",
+                "buffers on device": "move the model to device_ids[0] before wrapping it",
+            },
+            "move each operand of the failing line to one device (x = x.to(weight.device)); create tensors with "
+            "device=, and register constants as buffers",
         ),
         step("print the .device of each operand just before the failing line"),
         shown_by=("mixed_devices",),

@@ -80,6 +80,8 @@ def _desync(incident: Incident) -> Answer | None:
     if ranks.odd:
         support = "shown" if incident.symptom == "collective_mismatch" else ranks.odd.support
         return Answer(support, ranks.odd.summary, ranks.odd.evidence)
+    if _peer_left_quietly(incident):
+        return Answer("supported", "a rank on this machine ended early with no error, while the others still needed it")
     if incident.symptom not in HANGS:
         return None
     if alone := _needs_peers(incident):
@@ -94,6 +96,13 @@ def _desync(incident: Incident) -> Answer | None:
     return Answer(
         "supported", "ranks waited in a collective that did not end: another was late, or never made the call"
     )
+
+
+def _peer_left_quietly(incident: Incident) -> bool:
+    """The launcher saw every rank of one machine, and blames only one that had lost its peer."""
+    ends = [seen.fault for seen in incident.faults if seen.fault.library == "launcher" and seen.fault.rank is not None]
+    local_peer = incident.symptom == "peer_lost" and incident.fault.subject == "127.0.0.1"
+    return local_peer and bool(ends) and all(end.rank in ranks_of(incident).waiting for end in ends)
 
 
 def _desync_in_stall(incident: Incident) -> Answer:

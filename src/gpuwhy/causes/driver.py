@@ -30,7 +30,7 @@ def _older_build_or_newer_driver(incident: Incident) -> Iterable[Step]:
     build = incident.build
     floor = vendor.driver_floor(build.cuda) if build and build.cuda else None
     if incident.driver and incident.driver.cuda:
-        yield advice.reinstall(incident, f"CUDA {show_version(incident.driver.cuda)} or earlier; this needs no root")
+        yield advice.reinstall(incident, "a CUDA that this driver runs; this needs no root")
     else:
         yield Step(
             f"install a build of {advice.framework_name(incident)} (or use an image) for the CUDA version that "

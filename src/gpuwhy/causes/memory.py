@@ -165,6 +165,9 @@ def _use_less(incident: Incident) -> Iterable[Step]:
                 f"{show_size(unused)} was reserved but unused, so the memory is fragmented",
                 advice.rerun(incident, PYTORCH_CUDA_ALLOC_CONF=",".join([*kept, option])),
             )
+    if "dispatched on the CPU" in incident.fault.source.text:
+        yield Step("the weights alone do not fit: quantise further, use more GPUs, or allow offloading to the CPU")
+        return
     if figures and figures.total_bytes and (figures.wanted_bytes or 0) > figures.total_bytes:
         yield Step(
             "one tensor is larger than the whole card: look for a wrong shape or a broadcast at that line, or "

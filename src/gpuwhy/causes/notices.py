@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from gpuwhy.causes.fatal import VAGUE
 from gpuwhy.causes.incident import Incident, Setting
 from gpuwhy.causes.parameter_servers import exposed_parameter_server
-from gpuwhy.causes.standing import Seen
+from gpuwhy.causes.standing import ECHOES, Seen
 from gpuwhy.causes.variables import misspelt
 from gpuwhy.facts import Variable
 from gpuwhy.findings import ReportWarning, Unchecked
@@ -71,3 +72,20 @@ def unchecked_of(incident: Incident, causes: list[str]) -> Iterator[Unchecked]:
         yield Unchecked("the framework's build", absent)
     if {"hardware.fault", "host.memory"} & set(causes) and not (incident.task or looked_now):
         yield Unchecked("the kernel log", absent)
+
+
+def other_failures(incident: Incident) -> Iterator[str]:
+    """Inputs are taken as one job, and a folder of unrelated logs would otherwise pass for one."""
+    if incident.fault.rank is not None or incident.task:
+        return
+    others = {
+        seen.fault.source.source
+        for seen in incident.faults
+        if seen.could_be_fatal
+        and seen.fault.severity == "fatal"
+        and seen.fault.rank is None
+        and seen.fault.symptom not in {incident.symptom, incident.reported.symptom, *ECHOES, *VAGUE}
+    } - {incident.fault.source.source, incident.reported.source.source}
+    if others:
+        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+        yield f"another failure is in {min(others)}{more}; if these are separate jobs, name each file, with --each"

@@ -12,7 +12,7 @@ from gpuwhy.causes.cause import Answer
 from gpuwhy.causes.fatal import VAGUE, Pick, failed_episodes
 from gpuwhy.causes.incident import Incident, Setting
 from gpuwhy.causes.joint import with_joint_facts
-from gpuwhy.causes.notices import unchecked_of, warnings_of
+from gpuwhy.causes.notices import other_failures, unchecked_of, warnings_of
 from gpuwhy.causes.ranks import first_rank, with_rank_details
 from gpuwhy.causes.standing import Episode, episodes
 from gpuwhy.facts import Assessment, Fact, Fault
@@ -65,7 +65,7 @@ def diagnose(facts: Sequence[Fact]) -> Report:
         unchecked = [Unchecked(f"the cause of: {incident.reported.source.text}", _why_unknown(incident)), *unchecked]
     elif findings[0].confidence != "certain" and failures:
         unchecked = [*unchecked_of(incident, causes), *unchecked]
-    background = background_of(incident, notes)
+    background = background_of(incident, [*notes, *other_failures(incident)])
     return Report(
         True,
         tuple(findings),
@@ -86,6 +86,8 @@ def _measured_incident(facts: Sequence[Fact], first: Assessment) -> Incident:
 def _why_unknown(incident: Incident) -> str:
     if incident.symptom == "child_failed":
         return "the error of the process that failed is not among the inputs, or is not one that gpuwhy knows"
+    if incident.symptom == "crash":
+        return "a segmentation fault leaves no traceback; rerun with PYTHONFAULTHANDLER=1 to get one"
     return "gpuwhy does not know this error"
 
 
@@ -94,6 +96,8 @@ def _rank(incident: Incident, measured: list[Assessment]) -> list[_Ranked]:
     fitting = candidates(
         incident.symptom, "late" if incident.had_worked else None, incident.framework, fault.phase, fault.library
     )
+    if incident.symptom == "crash" and incident.build and incident.build.cuda == ():
+        fitting = []  # a build without CUDA loads none of its libraries
     answers = {cause: CAUSES[cause].assess(incident) for cause in fitting}
     # A vague error may be explained by any plain message before it, and a damaged cache by where an error was raised.
     plain = [seen.fault for seen in incident.faults if not seen.survived and seen.fault.severity != "note"]
@@ -150,7 +154,7 @@ def _finding(incident: Incident, ranked: _Ranked, confidence: Confidence) -> Fin
         fix = [step for step in fix if not re.search(_OF_NVIDIA, f"{step.text} {step.command}")] or [other]
         test = other if re.search(_OF_NVIDIA, f"{test.text} {test.command}") else test
     elif confidence == "possible" and given is None:
-        test = advice.replay_convolution(incident) or test
+        test = advice.sharper_test(incident) or test
     return Finding(
         cause.id,
         confidence,

@@ -44,6 +44,11 @@ def main(options: argparse.Namespace) -> int:
         headline = "no node would stop a GPU job" if compares_nodes and not report.failed else None
         write_report(report, options, headline=headline)
         return 0
+    if len(paths) == 1 and os.path.isdir(paths[0]):
+        print(
+            f"gpuwhy: a folder is one job; for each file in it, give {printable(paths[0].rstrip('/'))}/*",
+            file=sys.stderr,
+        )
     reports, status = [], 0
     for path in paths:  # one empty log must not cost the rest of the sweep
         try:

@@ -119,6 +119,8 @@ def _classify(passage: Passage, raised: Raised) -> tuple[Symptom, str | None]:
     innermost = raised.frames[-1].file if raised.frames else ""
     if name == "KeyboardInterrupt" and innermost.endswith("file_baton.py"):
         return "cache_corrupt", None  # it was waiting for the lock that a killed build left behind
+    if raised.name == "java.lang.OutOfMemoryError":
+        return "host_oom", None
     if symptom := _symptom_by_name(raised):
         return symptom, None
     if name in _ORDINARY:

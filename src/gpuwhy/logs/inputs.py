@@ -39,6 +39,8 @@ def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None) -> l
     facts: list[Fact] = []
     files: list[tuple[str, bool]] = []
     for path in paths:
+        if os.path.basename(path) == "record.json" and os.path.isfile(path):
+            path = os.path.dirname(path) or "."  # it means nothing without the files beside it
         if path == "-":
             facts += _read_stream("<stdin>", sys.stdin.buffer)
         elif os.path.isdir(path):
@@ -102,8 +104,8 @@ def _read_stream(name: str, file: IO[bytes], in_folder: bool = False) -> list[Fa
             raise _Unreadable(name, f"it is {refusal}") from None
     if is_binary(head):
         raise _Unreadable(name, "it is binary, not a log")
-    if in_folder and any(sign in head for sign in _OWN_REPORTS):
-        raise _Unreadable(name, "it is an earlier report of gpuwhy's")
+    if any(sign in head for sign in _OWN_REPORTS[not in_folder :]):  # Markdown is made to be read back
+        raise _Unreadable(name, "it is an earlier report of gpuwhy's, not a log")
     facts = _read_log_or_report(name, stream)
     return [*facts, Unchecked(f"the end of {name}", stream.cut)] if stream.cut else facts
 

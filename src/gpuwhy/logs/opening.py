@@ -11,6 +11,7 @@ from gpuwhy.errors import InputError
 HEAD = 4096
 LARGEST_NOTEBOOK = 256 << 20
 INFLATED_FLOOR, INFLATED_RATIO = 256 << 20, 200  # a .gz may grow to the larger of the two
+_HOLE, _LARGEST_HOLE = bytes(HEAD), 256 << 20  # a log that was truncated while open starts with zeros
 _TEXT_BYTES = bytes(range(0x20, 0x100)) + b"\t\n\r\x08\x0c\x1b"
 
 Read = Callable[[int], bytes]
@@ -43,6 +44,8 @@ class Stream(_Peekable):
         source = _Peekable(file.read)
         if source.peek().startswith(b"\x1f\x8b"):
             source = _Peekable(self._inflating(source))
+        while source.peek() == _HOLE and source.bytes_read < _LARGEST_HOLE:
+            source.read(HEAD)
         if source.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             decode = codecs.getincrementaldecoder("utf-16")("replace").decode
             super().__init__(lambda size: decode(source.read(max(size, 4))).encode())

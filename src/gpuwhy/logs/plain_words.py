@@ -9,7 +9,8 @@ from gpuwhy.logs.tracebacks import Raised
 from gpuwhy.symptoms import BY_WORDING, Symptom
 
 GPU_WORDS = (
-    r"(?i)cuda|\bdnn|cu(?:dnn|blas|solver|sparse|fft|rand|tlass|df|ml|array)|nccl|nvidia|nvml|nvrtc|\bgpus?\b|\bhip|rocm|miopen"
+    r"(?i)cuda|\bdnn|cu(?:dnn|blas|solver|sparse|fft|rand|tlass|df|ml|array)|nccl|nvidia|nvml|nvrtc|\bgpus?\b"
+    r"|\bhip|rocm|miopen"
     r"|tensorrt|triton|\bxla|\bptx|gloo|\bmps\b|stream_?executor|flash.?att|CU_[A-Z]|\bkernel launch|vram|nvenc|nvcc"
 )
 # Paths, tensor types and device names say where something is, not that it is at fault.

@@ -16,6 +16,7 @@ _CODE = (
     r"""(?:\braise \w+|warnings\.warn|print|\bif|\bassert .{0,80},) ?\(? ?f?["'][^"']{0,100}$"""
     r"|\.py::test_|\b(?:e?grep|rg|echo) "
 )
+_TALKED_ABOUT = r"[\"'`]? (?:is (?:usually|often|typically|caused)|usually|means that|happens when)\b"
 _DEMOTED = r"Warning: (?!\[)|(?i:\b(?:skipp(?:ed|ing)|retrying|ignor(?:ed|ing)|caught)\b[^.]{0,30}$)"
 
 
@@ -48,6 +49,8 @@ def is_excused(passage: Passage, harmless: list[int], offset: int, fault: Fault)
 def is_only_mentioned(hit: Hit) -> bool:
     """In somebody's sentence or source code, and not printed by a program."""
     lead = hit.line_before()
+    if compiled(_TALKED_ABOUT).match(hit.after(30)):
+        return True
     if len(lead) < 3:
         return False
     is_error = compiled(r"(?:Error|Exception): ").search(lead)

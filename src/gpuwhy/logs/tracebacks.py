@@ -142,7 +142,9 @@ def _unusual_exception(passage: Passage, traceback: _Open, stream: str, limit: i
         is_next = passage.starts[piece] < limit and passage.origin(piece).stream == stream
         if match and is_next and compiled(r"[a-z][A-Z]|\.|^Exception$").search(match[1]):
             return Raise(passage.starts[piece], match[1])
-    return None
+    end = min(passage.piece_end(first - 1), traceback.last + 600, limit)
+    inline = compiled(r" ((?:\w{1,60}\.){1,12}[A-Z]\w{1,60}): ").search(passage.flat, traceback.last, end)
+    return Raise(inline.start(1), inline[1]) if inline else None  # where newlines were lost
 
 
 def _stands_alone(passage: Passage, mark: Raise) -> bool:

@@ -116,7 +116,7 @@ SIGNATURES = [
     ),
     *faults(
         "peer_lost",
-        ("Connection closed by peer", ""),
+        ("Connection closed by peer", r"(?: \[(?P<subject>[\w.:]{1,45})\])?"),
         ("Connection reset by peer", "", r"(?:gloo|pair\.cc|NCCL|TCPStore|RuntimeError|c10d).{0,200}"),
         ("Read error [", ""),
         "Socket closed [",

@@ -29,7 +29,10 @@ SIGNATURES = [
         "failed (exitcode: ", _exit, rf"{_STATUS}\) local_rank: (?P<local_rank>\d{{1,4}}) \(pid: (?P<pid>{NUMBER})"
     ),
     fault_reader(
-        "(first observed failure)", _exit, rf".{{0,120}}?{_BLOCK}exitcode ?: {_STATUS}(?: \(pid: (?P<pid>{NUMBER}))?"
+        "exitcode",
+        _exit,
+        rf" ?: {_STATUS}(?: \(pid: (?P<pid>{NUMBER}))?",
+        rf"first observed failure.{{0,120}}?{_BLOCK}",
     ),
     Signature("exitcode :", _member, rf" -?\d+ \(pid: (?P<pid>{NUMBER})", _BLOCK, leads=False),
     Signature("Sending process ", _member, rf"(?P<pid>{NUMBER}) closing signal"),

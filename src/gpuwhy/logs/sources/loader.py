@@ -79,6 +79,14 @@ SIGNATURES = [
         ("Could not load symbol cu", ""),
         ("Could not load library ", r"\S{1,80}\.dll\. Error code (?:127|193)"),
     ),
+    *faults(
+        "extension_mismatch",
+        (
+            "' not found (required by ",
+            rf"(?P<subject>(?=[^)]*(?:{_EXTENSION})[^/)]*\))[^)]{{1,400}})",
+            r"(?:GLIBC|CXXABI)\w*_[\d.]+",
+        ),
+    ),
     *faults("part_not_loaded", "Cannot load symbol cudnn", library="cudnn"),
     *faults(
         "extension_mismatch",
