@@ -16,7 +16,7 @@ _CODE = (
     r"""(?:\braise \w+|warnings\.warn|print|\bif|\bassert .{0,80},) ?\(? ?f?["'][^"']{0,100}$"""
     r"|\.py::test_|\b(?:e?grep|rg|echo) "
 )
-_TALKED_ABOUT = r"[\"'`]? (?:is (?:usually|often|typically|caused)|usually|means that|happens when)\b"
+_TALKED_ABOUT = r"[\"'`]? ?(?:is ?(?:usually|often|typically|caused)|usually|means ?that|happens ?when)"
 _DEMOTED = r"Warning: (?!\[)|(?i:\b(?:skipp(?:ed|ing)|retrying|ignor(?:ed|ing)|caught)\b[^.]{0,30}$)"
 
 
