@@ -124,3 +124,13 @@ def test_no_value_in_any_place_raises(record, seed):
         (record / "record.json").write_text(json.dumps(fields))
         (record / "timeline.jsonl").write_text("\n".join(map(json.dumps, samples)))
         assert gpuwhy.explain(record).to_dict()["schema"] == 1
+
+
+@pytest.mark.parametrize("kept", [0, 200, None])
+def test_the_timeline_names_the_holder_when_record_json_is_cut_off(tmp_path, kept):
+    folder = Path(shutil.copytree(EXAMPLES / "neighbour_fills_the_card", tmp_path / "record"))
+    (folder / "record.json").write_bytes((folder / "record.json").read_bytes()[:kept])
+    assert any(holder.relation == "outside" and holder.moment == "failure" for holder in of_type(folder, Holder))
+    background = gpuwhy.explain(folder).background
+    assert ("neighbour.py" in " ".join(background.notes)) == (kept is not None)
+    assert background.memory and "still running" not in complaints(folder)

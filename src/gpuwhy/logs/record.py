@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from gpuwhy.errors import InputError
 from gpuwhy.facts import Build, Command, Fact, Fault, Library, Package, Platform, Severity, Task, Variable
 from gpuwhy.findings import Background, Evidence, Unchecked
-from gpuwhy.logs.gpu_facts import driver_fact, gpu_facts
-from gpuwhy.logs.record_file import load_record, load_timeline
+from gpuwhy.logs.gpu_facts import driver_fact, gpu_facts, show_holder
+from gpuwhy.logs.record_cards import as_it_ran
+from gpuwhy.logs.record_file import is_damaged, load_record, load_timeline
 from gpuwhy.logs.record_format import OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE, Record, Sample
 from gpuwhy.logs.record_timeline import last_moments, memory_series, uses_at_failure
 from gpuwhy.symptoms import Symptom
@@ -18,6 +19,8 @@ from gpuwhy.units import MIB, parse_version, show_size
 
 # A name ending in .new is a file that was being replaced when gpuwhy was killed.
 STRUCTURED_FILES = (RECORD_FILE, TIMELINE_FILE, *(f"{name}.new" for name in (RECORD_FILE, TIMELINE_FILE, OUTPUT_FILE)))
+
+NOT_ENDED = Unchecked("how the job ended", "it is still running, or gpuwhy was killed before it")
 
 _GPU_PACKAGE = (
     r"nvidia-|cuda-|cupy|torch|pytorch|triton|tensorflow|tf-|keras|jax|paddle|onnxruntime|tensorrt|vllm|sglang|flash"
@@ -35,16 +38,21 @@ _MOST_CHANGES = 6
 
 
 def read_record(folder: str) -> list[Fact]:
+    samples, problems = load_timeline(folder)
     try:
         record = load_record(folder)
     except InputError as error:
-        return [Unchecked("how the job was launched, and how it ended", str(error))]
-    samples, problems = load_timeline(folder)
+        unread = Unchecked("how the job was launched, and how it ended", str(error))
+        if not samples:
+            return [unread]
+        record = as_it_ran(Record(), samples)
+        background = Background(notes=_largest_outsider(record, samples), memory=memory_series(samples, record))
+        return [unread, *_at_failure(folder, record, samples), *problems, background]
     return [*record_facts(folder, record, samples), *problems]
 
 
 def record_facts(folder: str, record: Record, samples: Sequence[Sample]) -> list[Fact]:
-    path, timeline = os.path.join(folder, RECORD_FILE), os.path.join(folder, TIMELINE_FILE)
+    path, record = os.path.join(folder, RECORD_FILE), as_it_ran(record, samples)
     host, place = record.host.name, record.task
     command = shlex.join(record.command)
     ending = Evidence(path, None, _show_status(record.status))
@@ -77,19 +85,38 @@ def record_facts(folder: str, record: Record, samples: Sequence[Sample]) -> list
         facts.append(driver_fact(path, record.driver, record.driver_cuda))
     facts += _software(path, record)
     facts += gpu_facts(path, record.cards, record.before, "before", host)
-    if uses := uses_at_failure(samples, record.seconds):
-        facts += gpu_facts(timeline, record.cards, uses, "failure", host, record.after)
+    facts += _at_failure(folder, record, samples)
     facts += _faults(path, record, samples)
     facts += [*record.warnings, *record.unchecked]
     if record.status is None:
-        facts.append(Unchecked("how the job ended", "it is still running, or gpuwhy was killed before it"))
+        facts.append(NOT_ENDED._replace(why=f"{RECORD_FILE} is damaged") if is_damaged(record) else NOT_ENDED)
     background = Background(
         command,
-        notes=tuple(_notes(record)),
+        notes=(*_notes(record), *(_largest_outsider(record, samples) if is_damaged(record) else ())),
         memory=memory_series(samples, record),
         failed_after_seconds=record.seconds if record.failed else None,
     )
     return [*facts, background]
+
+
+def _at_failure(folder: str, record: Record, samples: Sequence[Sample]) -> list[Fact]:
+    uses, timeline = uses_at_failure(samples, record.seconds), os.path.join(folder, TIMELINE_FILE)
+    return gpu_facts(timeline, record.cards, uses, "failure", record.host.name, record.after) if uses else []
+
+
+def _largest_outsider(record: Record, samples: Sequence[Sample]) -> tuple[str, ...]:
+    """Without the card's size no cause can be weighed, but the reader can weigh who was on it."""
+    uses = uses_at_failure(samples, record.seconds)
+    shared = [use for use in uses if any(held.descendant for held in use.holders)] or uses
+    others = [(use.gpu, held) for use in shared for held in use.holders if held.relation != "job" and held.used_bytes]
+    if not others or any(card.total_bytes for card in record.cards):
+        return ()
+    gpu, held = max(others, key=lambda pair: pair[1].used_bytes or 0)
+    whose = ", not part of this job," if held.relation == "outside" else ""
+    return (
+        f"{RECORD_FILE} has lost the GPUs' sizes, but {TIMELINE_FILE} shows that {show_holder(held)}{whose} "
+        f"held {show_size(held.used_bytes or 0)} on GPU {gpu} at the end",
+    )
 
 
 def _show_status(status: int | None) -> str:

@@ -40,6 +40,11 @@ def load_record(folder: str | os.PathLike[str]) -> Record:
     return found._replace(unchecked=(*found.unchecked, *(Unchecked(f"part of {path}", why) for why in problems)))
 
 
+def is_damaged(record: Record) -> bool:
+    """Whether `load_record` had to leave part of it out."""
+    return any(what.endswith(RECORD_FILE) and why.endswith("damaged") for what, why in record.unchecked)
+
+
 def load_timeline(folder: str | os.PathLike[str]) -> tuple[list[Sample], list[Unchecked]]:
     path = os.path.join(folder, TIMELINE_FILE)
     try:
