@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gpus", type=_option(_count), metavar="N", help="reserve N GPUs that nobody is using; 0 shows the job none")
     add(
         "--min-free",
-        type=_option(parse_size),
+        type=_option(_room),
         metavar="SIZE",
         help="accept a shared GPU with this much room, as in 20G",
     )
@@ -84,6 +84,17 @@ def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise ValueError(f"{text!r} is not a number of GPUs; to name certain ones, set CUDA_VISIBLE_DEVICES")
     return int(text)
+
+
+def _room(text: str) -> int:
+    size = parse_size(text)
+    if not text.strip()[-1].isalpha():
+        number = float(text.replace(",", ""))
+        if not number:
+            return 0  # the same in any unit
+        unit = "G" if number < 1000 else "M" if number < 1e6 else "B"  # nvidia-smi counts in MiB
+        raise ValueError(f"{text!r} has no unit; did you mean {text.strip()}{unit}?")
+    return size
 
 
 def _stall_limit(text: str) -> float:
