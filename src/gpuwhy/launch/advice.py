@@ -48,9 +48,20 @@ def about_full_gpus(
             by = f", most of it by {show_holder(largest)}" if largest else ""
             summary = (
                 f"GPU {gpu.position} is nearly full: {show_size(gpu.used_bytes)} of {show_size(gpu.total_bytes)} "
-                f"is in use{by}; --gpus 1 would choose a free one"
+                f"is in use{by}; {_way_out(snapshot, variables)}"
             )
             yield ReportWarning("gpu.busy", summary)
+
+
+def _way_out(snapshot: Snapshot, variables: Mapping[str, str]) -> str:
+    from gpuwhy.launch.choice import Market, Request, kept_out
+
+    market, request = Market(snapshot, ()), Request()
+    if market.free([unit for gpu in visible_gpus(snapshot, variables) for unit in gpu.instances or (gpu,)], request):
+        return "--gpus 1 would choose a free one"
+    if hidden := kept_out(snapshot, variables, request, market):
+        return f"{hidden}: unset it, and add --gpus 1"
+    return "--gpus 1 --wait would queue until one is free"
 
 
 def container_engine(words: Sequence[str]) -> str | None:

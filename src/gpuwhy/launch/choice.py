@@ -14,6 +14,8 @@ from gpuwhy.launch.claims import Claim, is_local
 from gpuwhy.logs.gpu_facts import show_holder
 from gpuwhy.units import show_size
 
+TOKEN_VARIABLE = "GPUWHY_RESERVATION"  # marks the job's processes, and lets a gpuwhy among them use the job's GPUs
+
 
 class Request(NamedTuple):
     gpus: int = 1
@@ -118,6 +120,21 @@ class Market:
             return None
         claims = [claim for claim in self._taken if gpu.uuid in claim.uuids]
         return gpu.free_bytes - sum(max(0, (claim.share_bytes or 0) - _allocated_by(claim, gpu)) for claim in claims)
+
+
+def kept_out(snapshot: Snapshot, variables: Mapping[str, str], request: Request, market: Market) -> str | None:
+    """Says so, if the user's own CUDA_VISIBLE_DEVICES is all that keeps a launch from a GPU that would serve."""
+    limit = variables.get("CUDA_VISIBLE_DEVICES")
+    granted = "SLURM_JOB_ID" in variables or TOKEN_VARIABLE in variables  # then the others are not ours to take
+    if limit is None or granted or request.among is not None:
+        return None
+    allowed = {gpu.uuid for gpu in candidates(snapshot, variables, request)}
+    free = market.free([gpu for gpu in candidates(snapshot, {}, request) if gpu.uuid not in allowed], request)
+    if not free:
+        return None
+    numbers = sorted({gpu.position for gpu in free})
+    which = f"GPU{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    return f"CUDA_VISIBLE_DEVICES={limit!r} keeps out {which}, which could serve now"
 
 
 def _allocated_by(claim: Claim, gpu: Gpu) -> int:

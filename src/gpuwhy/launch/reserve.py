@@ -16,21 +16,20 @@ from gpuwhy.host import processes
 from gpuwhy.host.gpus import Gpu, Snapshot
 from gpuwhy.host.nvml import Nvml
 from gpuwhy.host.visibility import exposing, order_is_known
-from gpuwhy.launch.choice import Market, Request, best_connected, candidates, never_suits
+from gpuwhy.launch.choice import TOKEN_VARIABLE, Market, Request, best_connected, candidates, kept_out, never_suits
 from gpuwhy.launch.claims import STALE_SECONDS, Board, Claim, Posting
 from gpuwhy.units import show_duration, show_size
 
 __all__ = ["TOKEN_VARIABLE", "Refusal", "Request", "Reserved", "reserve"]
 
-TOKEN_VARIABLE = "GPUWHY_RESERVATION"  # marks the job's processes, and lets a gpuwhy among them use the job's GPUs
 POLL_SECONDS = 0.5
 
 
 class Refusal(UserError):
     """Too few GPUs are free. `obstacles` has a line for each GPU that could not be taken."""
 
-    def __init__(self, headline: str, obstacles: Sequence[str] = ()) -> None:
-        super().__init__("\n  ".join([headline, *obstacles]))
+    def __init__(self, headline: str, obstacles: Sequence[str] = (), hints: Sequence[str] = ()) -> None:
+        super().__init__("\n  ".join([headline, *obstacles, *hints]))
         self.obstacles = tuple(obstacles)
 
 
@@ -111,13 +110,15 @@ class _Seeker:
                 return outcome
             obstacles = [f"{_label(gpu)} {why}" for gpu in gpus if (why := outcome.obstacle(gpu, self._request))]
             lack = f"{self._wish()}, and {len(gpus) - len(obstacles)} of {len(gpus)} can be taken"
+            hidden = kept_out(snapshot, self._variables, self._request, outcome)
+            hints = [f"{hidden}; unset it to choose among all"] if hidden else []
             if time.monotonic() >= deadline:
                 waited = self._request.wait_seconds
                 advice = f"gave up after {show_duration(waited)}" if waited else "add --wait to queue"
-                raise Refusal(f"{lack}; {advice}", obstacles)
-            tenants = [(gpu.uuid, [held.pid for held in gpu.listed]) for gpu in gpus], len(obstacles)
+                raise Refusal(f"{lack}; {advice}", obstacles, hints)
+            tenants = [(gpu.uuid, [held.pid for held in gpu.listed]) for gpu in gpus], len(obstacles), hints
             if tenants != shown:
-                on_wait("\n  ".join([f"waiting: {lack}", *obstacles]))
+                on_wait("\n  ".join([f"waiting: {lack}", *obstacles, *hints]))
                 shown = tenants
             time.sleep(max(0, min(POLL_SECONDS, deadline - time.monotonic())))
 
