@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -44,7 +44,7 @@ def launch(plan: Plan, nvml: Nvml) -> int:
             signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
         if plan.wait_seconds and not shutil.which(plan.words[0]):  # better now than after hours in the queue
             there = os.sep in plan.words[0] and os.path.exists(plan.words[0])
-            return cannot_run(plan.words[0], PermissionError(0, "Permission denied") if there else FileNotFoundError())
+            return cannot_run(plan.words, PermissionError(0, "Permission denied") if there else FileNotFoundError())
         if plan.gpus:
             from gpuwhy.launch.reserve import Request, reserve
 
@@ -69,7 +69,7 @@ def _become_job(plan: Plan, reserved: "Reserved | None", mask: Iterable[int]) ->
     try:
         os.execvpe(plan.words[0], [*plan.words], {**plan.variables, **_choice(plan, reserved)})
     except OSError as error:
-        return cannot_run(plan.words[0], error)
+        return cannot_run(plan.words, error)
 
 
 def _choice(plan: Plan, reserved: "Reserved | None") -> dict[str, str]:
@@ -220,12 +220,15 @@ class _Session:
     def _not_started(self, error: OSError) -> int:
         self._hand_over([])
         self._recorder.discard()
-        return cannot_run(self._plan.words[0], error)
+        return cannot_run(self._plan.words, error)
 
 
-def cannot_run(program: str, error: OSError) -> int:
+def cannot_run(words: Sequence[str], error: OSError) -> int:
+    from gpuwhy.launch.spelling import instead
+
+    program = words[0]
     missing = isinstance(error, FileNotFoundError | NotADirectoryError) or not program
     found = missing and os.sep in program and os.path.exists(program)
     why = "its interpreter was not found" if found else "command not found" if missing else error.strerror
-    console.say(f"{program}: {why}")
+    console.say(f"{program}: {why}{instead(words) if missing and not found else ''}")
     return 127 if missing else 126

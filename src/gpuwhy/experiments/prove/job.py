@@ -16,8 +16,9 @@ from gpuwhy.launch.advice import container_engine
 from gpuwhy.launch.changes import differences
 from gpuwhy.launch.place import is_one_of_several, place_of
 from gpuwhy.launch.side_logs import without_inherited
+from gpuwhy.launch.spelling import instead
 from gpuwhy.launch.variables import PER_LAUNCH, allowed
-from gpuwhy.logs.record_file import load_record
+from gpuwhy.logs.record_file import is_damaged, load_record
 from gpuwhy.logs.record_format import RECORD_FILE, Place, Record
 from gpuwhy.units import show_duration
 
@@ -80,6 +81,10 @@ def find_record(path: str) -> Path | None:
 
 def job_of_record(folder: Path, caller: Mapping[str, str], budget_seconds: float) -> Job:
     record, caller = load_record(folder), without_inherited(caller)
+    if is_damaged(record):
+        raise UserError(
+            f"{folder / RECORD_FILE} is cut off or damaged; give the command, as in `gpuwhy prove -- COMMAND`"
+        )
     file = os.stat(folder / RECORD_FILE)
     if {record.uid, file.st_uid} != {os.getuid()} or file.st_mode & stat.S_IWOTH:
         raise UserError(f"{folder} is another user's record, or others can write to it; its command will not be run")
@@ -122,7 +127,7 @@ def _refuse_what_cannot_run(job: Job, place: Place) -> None:
         raise UserError(f"the job's folder, {job.cwd}, is not here")
     path = os.pathsep.join(os.path.join(job.cwd, folder) for folder in os.get_exec_path(job.variables))
     if not shutil.which(os.path.join(job.cwd, program) if os.sep in program else program, path=path):
-        raise UserError(f"{program}: command not found, or not executable")
+        raise UserError(f"{program}: command not found, or not executable{instead(job.words, 'prove')}")
 
 
 def _refuse_changed_software(job: Job, record: Record) -> None:
