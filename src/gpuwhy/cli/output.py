@@ -37,6 +37,10 @@ def write_report(report: Report, options: argparse.Namespace, *, headline: str |
     settings = _settings(options)
     if format_of(options) != "json":
         settings["headline"] = headline
+    if format_of(options) == "text" and not options.output:
+        from gpuwhy.report.text import height_of
+
+        settings["height"] = height_of(sys.stdout)
     _write(_renderer(options).render(report, **settings), options)
 
 

@@ -1,5 +1,6 @@
 """Lays out lines for a terminal. All text passes through here, so none reaches the terminal unescaped."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -22,6 +23,13 @@ class Screen:
 
     def __str__(self) -> str:
         return "\n".join(line.rstrip() for line in self._lines).strip("\n") + "\n"
+
+    def height(self) -> int:
+        """In rows of a terminal this wide, which wraps a long command."""
+        return sum(-(-len(line) // self.width) or 1 for line in re.sub(r"\x1b\[[\d;]*m", "", str(self)).splitlines())
+
+    def close_gaps(self) -> None:
+        self._lines = [line for line in self._lines if line]
 
     def gap(self) -> None:
         if self._lines and self._lines[-1]:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import TextIO
 
 from gpuwhy.findings import Finding, Report, Step
@@ -17,22 +18,62 @@ _MOST_FIXES = 4
 _MOST_INPUTS = 12  # of one cause in a sweep
 
 
-def render(report: Report, *, width: int = WIDTH, colour: bool = False, headline: str | None = None) -> str:
-    """`headline` replaces the verdict of a report that has no findings."""
-    screen = Screen(width, colour)
+class _Cut(IntEnum):
+    """What gives way on a low terminal, the least important first. Each cut includes those before it."""
+
+    NONE = 0
+    RIVALS = 1
+    MEANING = 2
+    UNCHECKED = 3
+    ASIDES = 4
+    GAPS = 5
+    EVIDENCE = 6
+    STEPS = 7
+
+
+def render(
+    report: Report, *, width: int = WIDTH, height: int | None = None, colour: bool = False, headline: str | None = None
+) -> str:
+    """`headline` replaces the verdict of a report that has no findings. `height` is that of a terminal to fit."""
+    whole = screen = _laid_out(report, Screen(width, colour), headline, _Cut.NONE)
+    if height is None or whole.height() < height:  # the prompt takes a row
+        return str(whole)
+    for cut in list(_Cut)[1:]:
+        screen = _laid_out(report, Screen(width, colour), headline, cut)
+        if screen.height() < height:
+            return str(screen)
+    # Tables scroll whatever is cut, and come from probes and reruns that are dear to repeat.
+    return str(whole if wording.tables(report) or screen.height() >= whole.height() else screen)
+
+
+def _laid_out(report: Report, screen: Screen, headline: str | None, cut: _Cut) -> Screen:
     leading, rivals = wording.leading_and_rivals(report)
     if leading:
-        _account(screen, report, leading[0])
+        _account(screen, report, leading[0], cut)
     else:
         _no_findings(screen, report, headline)
     for finding in leading[1:]:
-        _account(screen, report, finding)
+        _account(screen, report, finding, cut)
     if leading[1:]:
         _tables(screen, report)
     screen.gap()
-    screen.rows("or else", [f"{rival.cause}: {wording.title(rival.cause)}" for rival in rivals], most=4)
-    _asides(screen, report)
-    return str(screen)
+    if cut >= _Cut.RIVALS:
+        _folded(screen, "or else", [rival.cause for rival in rivals])
+    else:
+        screen.rows("or else", [f"{rival.cause}: {wording.title(rival.cause)}" for rival in rivals], most=4)
+    _asides(screen, report, cut)
+    if cut >= _Cut.MEANING:
+        screen.row("shortened", "to fit the terminal; a pipe or a file gets it all", most=1)
+    if cut >= _Cut.GAPS:
+        screen.close_gaps()
+    return screen
+
+
+def _folded(screen: Screen, label: str, names: Sequence[str]) -> None:
+    """One line, with as many of the names as fit."""
+    if names:
+        lines = (wording.some(names, most) for most in range(min(len(names), 12), 0, -1))
+        screen.row(label, next((line for line in lines if len(line) <= screen.room), wording.some(names, 1)), most=1)
 
 
 def render_each(named: Sequence[tuple[str, Report]], *, width: int = WIDTH, colour: bool = False) -> str:
@@ -57,7 +98,9 @@ def render_each(named: Sequence[tuple[str, Report]], *, width: int = WIDTH, colo
 
 def write(report: Report, stream: TextIO, *, headline: str | None = None) -> None:
     """Prints the report in the width, colours and encoding that `stream` takes."""
-    page = render(report, width=width_of(stream), colour=wants_colour(stream), headline=headline)
+    page = render(
+        report, width=width_of(stream), height=height_of(stream), colour=wants_colour(stream), headline=headline
+    )
     encoding = stream.encoding or "utf-8"
     stream.write(page.encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()
@@ -69,6 +112,10 @@ def width_of(stream: TextIO) -> int:
     return min(max(os.get_terminal_size(stream.fileno()).columns or WIDTH, _NARROWEST), _WIDEST)
 
 
+def height_of(stream: TextIO) -> int | None:
+    return (os.get_terminal_size(stream.fileno()).lines or None) if stream.isatty() else None
+
+
 def wants_colour(stream: TextIO) -> bool:
     if os.environ.get("NO_COLOR"):
         return False
@@ -78,7 +125,7 @@ def wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb" and not old_console
 
 
-def _account(screen: Screen, report: Report, finding: Finding) -> None:
+def _account(screen: Screen, report: Report, finding: Finding, cut: _Cut) -> None:
     first = finding is report.findings[0]
     screen.gap()
     screen.heading(f"error[{finding.cause}]", "red", wording.claim(finding))
@@ -90,16 +137,18 @@ def _account(screen: Screen, report: Report, finding: Finding) -> None:
     if first:
         screen.rows("note", report.background.notes, most=8, lines=3)
     evidence = wording.quotations(report, finding)
-    if len(evidence) > _MOST_QUOTATIONS:
-        evidence = [*evidence[: _MOST_QUOTATIONS - 1], evidence[-1]]  # the last is often the error itself
+    most = 2 if cut >= _Cut.EVIDENCE else _MOST_QUOTATIONS
+    if len(evidence) > most:
+        evidence = [*evidence[: most - 1], evidence[-1]]  # the last is often the error itself
     screen.gap()
     screen.quotations(evidence, finding.summary)
     screen.gap()
     if first and len(wording.leading_and_rivals(report)[0]) == 1:
         _tables(screen, report)
-    if explanation := wording.explanation(finding.cause):
+    if cut < _Cut.MEANING and (explanation := wording.explanation(finding.cause)):
         screen.row("meaning", explanation, most=6)
-    _steps(screen, wording.first_steps(report, None, _MOST_FIXES) if first else wording.steps(finding, _MOST_FIXES))
+    steps = wording.first_steps(report, None, _MOST_FIXES) if first else wording.steps(finding, _MOST_FIXES)
+    _steps(screen, steps[:1] if cut >= _Cut.STEPS else steps)
 
 
 def _steps(screen: Screen, steps: Sequence[tuple[str, Step]]) -> None:
@@ -129,13 +178,22 @@ def _tables(screen: Screen, report: Report) -> None:
         screen.table(table)
 
 
-def _asides(screen: Screen, report: Report) -> None:
+def _asides(screen: Screen, report: Report, cut: _Cut) -> None:
     # Beside a verdict these are brief. Without one, or in a survey of a machine, they are the report.
     brief = bool(report.findings) and not report.background.tables
     most, lines = (3, 2) if brief else (12, 4)
     mistakes, harmless = wording.mistakes_and_harmless(report)
-    screen.rows("ruled out", [f"{cause}: {why}" for cause, why in report.ruled_out], most=most, lines=2)
+    if cut >= _Cut.ASIDES:
+        _folded(screen, "ruled out", [cause for cause, _ in report.ruled_out])
+    else:
+        screen.rows("ruled out", [f"{cause}: {why}" for cause, why in report.ruled_out], most=most, lines=2)
     screen.rows("warning", [f"{item.summary} [{item.id}]" for item in mistakes], style="yellow", most=most + 1, lines=4)
-    screen.rows("harmless", [item.summary for item in harmless], most=most, lines=lines)
-    unchecked = [f"{wording.some(things, 3)}: {why}" for things, why in wording.by_reason(report.unchecked)]
-    screen.rows("not checked", unchecked, most=most, lines=lines)
+    if cut >= _Cut.ASIDES:
+        _folded(screen, "harmless", [item.summary for item in harmless])
+    else:
+        screen.rows("harmless", [item.summary for item in harmless], most=most, lines=lines)
+    if cut >= _Cut.UNCHECKED:
+        _folded(screen, "not checked", list(dict.fromkeys(what for what, _ in report.unchecked)))
+    else:
+        unchecked = [f"{wording.some(things, 3)}: {why}" for things, why in wording.by_reason(report.unchecked)]
+        screen.rows("not checked", unchecked, most=most, lines=lines)
