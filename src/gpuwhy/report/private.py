@@ -22,6 +22,18 @@ _HOST_NAME = r"[A-Za-z](?:[A-Za-z0-9_.-]{0,120}[A-Za-z0-9])?|[0-9a-f]{12}"
 _HOST = rf"(?P<it>{_HOST_NAME})(?![\w-])"
 _HOMES = r"(?:\w{0,8}homes?\d{0,3}|users?|u|people|scratch\d{0,3})"
 _GROUP_OF_HOMES = r"(?:users|staff|students|guests|(?:group|grp)\w{0,12}|\w|[0-9a-f]{2}(?=/\w/)|\d{1,5})"
+# On a shared disk, the first folder is usually a person's: /data/alice, /mnt/nfs/projects/alice.
+_DISKS = (
+    r"(?:data|mnt|nfs|nas|gpfs|lustre|beegfs|ceph(?:fs)?|weka|[aezp]fs|fsx?|raid|ssd|hdd|nvme|disk|storage|store|vol"
+    r"|export|net|cluster|local|shared?|work|workspace|proj|projects?)(?:[_-]?(?:data|disk|share))?[_-]?\d{0,3}"
+)
+_NOBODYS = (
+    r"(?:data_?sets?|models?|weights|checkpoints?|ckpts?|logs?|runs?|results?|outputs?|inputs?|cache|te?mp|src|code|main"
+    r"|lib|bin|opt|usr|etc|apps?|software|tools|modules|packages|build|\w{0,8}conda|miniforge|v?envs?|python|cuda|cudnn"
+    r"|nccl|nvidia|(?:py)?torch|tensorflow|paddle|jax|vllm|triton|huggingface|hf|hub|docker|slurm|public|common|train"
+    r"|val|test|images|imagenet|coco|cifar|mnist|wsl|user-\d)(?![a-z])"
+)
+_ON_A_DISK = rf"(?:{_DISKS}|{_HOMES}|{_GROUP_OF_HOMES}|sd[a-z]\d?)"
 _AFTER_NODE = r"(?:with|of|in|is|was|has|that|and|or|to|ids?|name|rank|type|index|failure|memory)"
 _ALONE = r"(?<![\w.-])"
 _ASSIGNED = r"""["']?\s{0,12}[=:]\s{0,3}["']?"""
@@ -54,6 +66,11 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ),
     # /home/alice, /gpfs/users/alice, /scratch/alice, C:\Users\Alice Smith\, ~alice/, /tmp/torchinductor_alice
     ("user", rf"(?i)/{_HOMES}/(?:{_GROUP_OF_HOMES}/){{0,3}}{_USER}"),
+    (
+        "user",
+        rf"(?i)(?<![\w.~/)}}-])/{_DISKS}/(?:{_ON_A_DISK}/){{0,4}}(?!{_NOBODYS}|{_ON_A_DISK}(?![\w.-]))"
+        r"(?P<it>[a-z][\w.-]{1,31}(?=/)|[a-z][a-z0-9]{1,31}(?![\w-]|\.\w))",
+    ),
     ("user", r"""(?i)(?:\\|[a-z]:/|/mnt/[a-z]/)Users[\\/]{1,2}(?P<it>[^\\/:"'<>|]{1,40}(?=[\\/])|[\w.-]{1,40})"""),
     ("user", rf"(?<![\w/])~(?=[A-Za-z][\w.-]{{0,40}}/){_USER}"),
     ("user", rf"(?:torchinductor_|pytest-of-|/media/|wandb\.ai/(?!site)){_USER}"),
@@ -62,6 +79,9 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("user", rf"\bssh (?:-\w \S{{1,80}} ){{0,4}}{_USER}@"),
     ("user", rf"(?i)(?<![a-z])(?:user(?:_?name|id)?|logname|owner){_ASSIGNED}{_USER}"),
     ("user", rf"(?i)(?:[,(] ?user|owned by(?: user)?|(?:of|by) user|logged in as:?) {_USER}"),
+    # a team at Weights & Biases: logged in as: alice (team), WANDB_ENTITY=team, wandb.init(entity="team")
+    ("user", rf"(?i)logged in as:? [\w.-]{{1,64}} \({_USER}\)"),
+    ("user", rf"""(?i)(?:wandb[_.-]entity(?:{_ASSIGNED}| )|wandb\b.{{0,200}}?\bentity ?[=:] ?["']){_USER}"""),
     ("user", rf"(?<!\S){_USER}(?::[\w.-]{{1,60}})?(?:/\d{{1,8}})?\(\d{{1,6}}M\)"),  # gpustat
     ("host", rf"\w@{_HOST}(?::|\s[^\s\]]{{1,80}}\]|\s?[~$%#])"),
     ("host", rf"\bssh (?:-\w \S{{1,80}} ){{0,4}}\S{{1,64}}@{_HOST}"),
