@@ -249,3 +249,14 @@ def test_an_old_torch_gets_the_flight_recorders_old_names(tmp_path, version, siz
 def test_bad_usage(options):
     done = run(["true"], *options)
     assert done.returncode == 125 and len(done.stderr.splitlines()) == 1
+
+
+def test_the_live_report_does_not_wonder_whether_the_job_is_running(script):
+    result = run(script("\nall_reduce()"), *KILL)
+    assert "error[" in result.stderr and "how the job ended" not in result.stderr
+
+
+def test_a_record_read_from_outside_does_wonder(script, start, tmp_path):
+    start(script("\nprint('up'); all_reduce()"))
+    until(lambda: b"up" in (tmp_path / "output").read_bytes() and records(tmp_path / "records"))
+    assert "how the job ended" in [what for what, _ in gpuwhy.explain(records(tmp_path / "records")[0]).unchecked]

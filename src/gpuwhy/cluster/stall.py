@@ -204,10 +204,12 @@ class StallWatch:
         from gpuwhy.causes.ranker import diagnose
         from gpuwhy.logs.inputs import read_inputs
         from gpuwhy.logs.launches import launch_with
+        from gpuwhy.logs.record import NOT_ENDED
         from gpuwhy.report import text
 
         time.sleep(min(2 * self.interval_seconds, 5) * self._shared)  # for the others to save that they have stalled
-        report = diagnose(read_inputs(launch_with(self._folder) if self._shared else [self._folder]))
+        facts = read_inputs(launch_with(self._folder) if self._shared else [self._folder])
+        report = diagnose([fact for fact in facts if fact != NOT_ENDED])  # we know that it is running
         if report.failed:
             note = f"to see this again: gpuwhy explain {shlex.quote(self._parent)}"
             background = report.background._replace(notes=(*report.background.notes, note))
