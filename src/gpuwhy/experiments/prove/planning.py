@@ -15,6 +15,8 @@ DEFINITIONS: tuple[Definition, ...] = (
 
 def plan(case: Case, tried: Collection[object] = ()) -> tuple[list[Experiment], list[Unchecked]]:
     """The experiments worth making, the best first, and those that cannot be made here."""
+    if case.control.is_plain_bug:
+        return [], []
     defined = [each for definition in DEFINITIONS for each in definition(case)]
     experiments = [each for each in defined if isinstance(each, Experiment) and each.change.key not in tried]
     distinct: dict[object, Experiment] = {}

@@ -78,6 +78,13 @@ class Trial:
     def loaded_cuda(self) -> bool:
         return any("libtorch_cpu" not in path for path in self.record.libraries)
 
+    @property
+    def is_plain_bug(self) -> bool:
+        """An ordinary exception, in a job that never came near a GPU: no GPU switch can bear on it."""
+        near_a_gpu = self.used or self.loaded_cuda or self.fell_back
+        ordinary = self.incident is not None and self.incident.symptom == "exception"
+        return ordinary and not near_a_gpu and [each.cause for each in self.report.findings[:1]] == ["not_gpu"]
+
     @cached_property
     def lines_before_failure(self) -> int:
         lines = self.output.split("\n")

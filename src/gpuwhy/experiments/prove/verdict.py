@@ -116,6 +116,8 @@ def _notes(inquiry: Inquiry, proven: bool, cure: Tally | None) -> Iterator[str]:
     if not proven and inquiry.case:
         found = "; a workaround was found" if cure and cure.confirmed and not cure.doubt else ""
         yield f"no cause was proven{found}"
+    if inquiry.case and inquiry.case.control.is_plain_bug:
+        yield "no change was tried: the job loaded no GPU library and held no GPU"
     if inquiry.stopped:
         yield f"the experiments stopped early: {inquiry.stopped}"
     if inquiry.bench.folder:
