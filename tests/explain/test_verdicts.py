@@ -6,8 +6,12 @@ import pytest
 from support.cases import MESSAGES, RECORDED, RECORDED_LABELS, verdict
 
 import gpuwhy
+from gpuwhy.causes import advice
 from gpuwhy.causes.candidates import candidates
 from gpuwhy.causes.catalog import CAUSES
+from gpuwhy.causes.incident import Setting
+from gpuwhy.facts import Command
+from gpuwhy.findings import Evidence
 from gpuwhy.symptoms import Symptom
 
 
@@ -124,3 +128,9 @@ def test_our_own_report_in_a_log_is_no_evidence(label):
     log = "step 1 loss 0.5\n" + "".join(f"{label}{line}\n" for line in own.splitlines())
     assert not gpuwhy.explain(text=log).failed
     assert verdict(gpuwhy.explain(text=log + "KeyError: 'x'\n")) == "not_gpu"
+
+
+def test_a_variable_that_env_sets_is_replaced_and_not_overridden():
+    source = Evidence("record.json", None, "")
+    command = Command(source, ("env", "CUDA_VISIBLE_DEVICES=0", "A=b", "python", "train.py"))
+    assert advice.rerun(Setting([command]), CUDA_VISIBLE_DEVICES="1") == "CUDA_VISIBLE_DEVICES=1 A=b python train.py"

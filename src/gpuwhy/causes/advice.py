@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import takewhile
 
 from gpuwhy.causes.incident import Incident, Setting
 from gpuwhy.causes.vendor import install_command
@@ -73,7 +74,13 @@ def spelt(setting: Setting, command: Command, **variables: str) -> str | None:
 
 def job_command(setting: Setting) -> Command | None:
     commands = setting.commands
-    return next((command for command in commands if command.host == setting.host), commands[0] if commands else None)
+    command = next((each for each in commands if each.host == setting.host), commands[0] if commands else None)
+    if command is None or command.words[:1] != ("env",):
+        return command
+    # What `env` assigns would override any variable put in front of it.
+    own = [word.partition("=")[::2] for word in takewhile(re.compile(r"\w+=").match, command.words[1:])]
+    rest = command.words[len(own) + 1 :]
+    return command._replace(words=rest, variables=(*command.variables, *own)) if own and rest else command
 
 
 def job_words(setting: Setting) -> str:

@@ -17,7 +17,7 @@ from gpuwhy.causes.occupancy import (
 )
 from gpuwhy.causes.parameter_servers import exposed_parameter_server
 from gpuwhy.facts import Support, Unknown
-from gpuwhy.findings import Step
+from gpuwhy.findings import ReportWarning, Step
 from gpuwhy.units import GIB, MIB, show_size
 
 _LIST_HOLDERS = "nvidia-smi --query-compute-apps=gpu_bus_id,pid,process_name,used_memory --format=csv"
@@ -97,6 +97,11 @@ def _taken_without_figures(incident: Incident) -> Answer:
 
 
 def _free_a_card(incident: Incident) -> Iterable[Step]:
+    if any(warning.id == "launch.unreserved_gpu" for warning in incident.all(ReportWarning)):
+        yield Step(
+            "the job left the GPU reserved for it: stop its script or launcher from setting CUDA_VISIBLE_DEVICES"
+        )
+        return
     count = _gpus_needed(incident)
     others = [device for device in incident.devices if device.total_bytes and device.index != incident.card_index]
     idle = [device.index for device in others if device.used_bytes is not None and device.used_bytes < GIB]

@@ -192,8 +192,8 @@ class Incident(Setting):
         cards = len({device.index for device in self.devices if device.total_bytes}) or 1
         rank = self.fault.local_rank if self.fault.rank is None else self.fault.rank
         position = (rank or 0) % cards if self.gpu is None else self.gpu
-        if self.task and self.task.gpus is not None:
-            return self.task.gpus[position] if position < len(self.task.gpus) else None
+        if self.task and (self.task.gpus is not None or cards > 1):
+            return self.task.gpus[position] if self.task.gpus and position < len(self.task.gpus) else None
         visible = self.variable("CUDA_VISIBLE_DEVICES")
         listed = visible.value.split(",") if visible else []
         if position < len(listed) and re.fullmatch(r" ?\d{1,3}", listed[position]):
