@@ -10,8 +10,10 @@ from gpuwhy.causes import advice
 from gpuwhy.causes.candidates import candidates
 from gpuwhy.causes.catalog import CAUSES
 from gpuwhy.causes.incident import Setting
-from gpuwhy.facts import Command
+from gpuwhy.causes.ranker import diagnose
+from gpuwhy.facts import Assessment, Command
 from gpuwhy.findings import Evidence
+from gpuwhy.logs.inputs import read_text
 from gpuwhy.symptoms import Symptom
 
 
@@ -134,3 +136,16 @@ def test_a_variable_that_env_sets_is_replaced_and_not_overridden():
     source = Evidence("record.json", None, "")
     command = Command(source, ("env", "CUDA_VISIBLE_DEVICES=0", "A=b", "python", "train.py"))
     assert advice.rerun(Setting([command]), CUDA_VISIBLE_DEVICES="1") == "CUDA_VISIBLE_DEVICES=1 A=b python train.py"
+
+
+@pytest.mark.parametrize(
+    ("error", "causes"),
+    [
+        ("cuDNN error: CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED", ["stack.lib_mismatch"]),
+        ("CUDA error: uncorrectable ECC error encountered", ["stack.lib_mismatch", "hardware.fault"]),
+    ],
+)
+def test_an_error_that_a_measured_fault_explains_gets_no_second_cause(error, causes):
+    shadow = Assessment("stack.lib_mismatch", "shown", "an old cuDNN", (Evidence("x", None, "x"),), separate=True)
+    report = diagnose([shadow, *read_text(f"RuntimeError: {error}", "another framework's probe")])
+    assert [finding.cause for finding in report.findings] == causes

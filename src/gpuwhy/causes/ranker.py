@@ -108,6 +108,9 @@ def _rank(incident: Incident, measured: list[Assessment]) -> list[_Ranked]:
             answers = {cause: found, **answers} if cause == "stack.cache" else {**answers, cause: found}
     if "stack.cache" in answers and "not_gpu" in answers:
         answers["not_gpu"] = Answer("unknown")
+    if any(each.separate and each.support == "shown" and each.cause in answers for each in measured):
+        # A fault that was measured fits this error too, so the runner-up must not inherit it.
+        answers = {cause: found for cause, found in answers.items() if found.support == "shown"}
     settled = {each.cause for each in measured}
     ranked = [_Ranked(each.cause, Answer(each.support, each.summary, each.evidence), each) for each in measured]
     ranked += [_Ranked(cause, found) for cause, found in answers.items() if cause not in settled]
