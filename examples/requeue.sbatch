@@ -22,6 +22,8 @@ case $(squeue --noheader --jobs="$SLURM_JOB_ID" --format='%T %r') in
     *) exit "$status" ;;
 esac
 
+trap '' TERM  # from here on, the commands below must outlive it too: one that died would leave the job held
+
 gpuwhy explain "$records"
 read -r action host < <(gpuwhy explain --format json "$records" | python3 -c '
 import json, sys
