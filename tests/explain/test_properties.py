@@ -9,6 +9,7 @@ from support.manglings import MANGLINGS
 import gpuwhy
 from gpuwhy.logs import scan, skim
 from gpuwhy.logs.inputs import read_text
+from gpuwhy.logs.victims import abridged
 
 OUTPUTS = {path.parent.name: path.read_text(errors="replace") for path in sorted(RECORDED.glob("*/output.log"))}
 TEXTS = {case.title: case.text for case in MESSAGES} | OUTPUTS
@@ -96,3 +97,13 @@ def test_the_last_of_thousands_of_errors_is_still_read():
     assert verdict(gpuwhy.explain(text=recovered)) == "healthy"
     assert verdict(gpuwhy.explain(text=recovered + OUTPUTS["big_batch"])) == "memory.exhausted"
     assert len(read_text(recovered, "x")) < 5000
+
+
+def test_a_victims_frames_are_skipped_and_nothing_else():
+    frames = "".join(f'  File "train.py", line {line}, in {name}\n' for line, name in ((9, "<module>"), (5, "main")))
+    victim = f"step 1\nTraceback (most recent call last):\n{frames}RuntimeError: Connection closed by peer\n".encode()
+    (whole,), (brief,) = (read_text(data.decode(), "x")[-1:] for data in (victim, abridged(victim)))
+
+    assert (len(whole.frames), brief) == (2, whole._replace(frames=whole.frames[:1]))
+    for kept in (b"KeyError: 'x'\n" + victim, victim.replace(b"Connection closed by peer", b"bad batch")):
+        assert abridged(kept) == kept

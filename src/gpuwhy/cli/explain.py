@@ -13,10 +13,8 @@ from gpuwhy.cli.output import add_output_arguments, write_report, write_reports
 from gpuwhy.errors import InputError, UserError
 from gpuwhy.facts import Fact, Node
 from gpuwhy.findings import Background
-from gpuwhy.logs.inputs import ShowProgress, read_inputs
+from gpuwhy.logs.inputs import MANY_FILES, ShowProgress, read_inputs
 from gpuwhy.report.plain import printable
-
-_FILES_WORTH_A_BAR = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -107,7 +105,7 @@ def _progress_bar() -> Iterator[ShowProgress | None]:
     bars: list[Any] = []
 
     def show(done: int, total: int) -> None:
-        if total >= _FILES_WORTH_A_BAR:
+        if total >= MANY_FILES:
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # its thread would keep the readers from forking

@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import IO
 
 from gpuwhy.errors import InputError
@@ -16,7 +17,7 @@ from gpuwhy.logs.opening import HEAD, Stream, is_binary, notebook_outputs
 from gpuwhy.logs.parallel import map_files
 from gpuwhy.logs.reader import read_log
 
-MOST_FILES = 200_000
+MANY_FILES, MOST_FILES = 200, 200_000
 _LARGEST_SHARED_REPORT = 1 << 20
 _OWN_REPORTS = (b"<!-- gpuwhy", b"<title>gpuwhy: ", b'{\n  "schema": 1,', b'{"schema": 1,')
 _MOST_SKIPS_LISTED = 50
@@ -55,7 +56,9 @@ def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None) -> l
         else:
             files.append((path, False))
     readable = any(not isinstance(fact, Unchecked) for fact in facts) or "-" in paths
-    for found_in_file, was_read in map_files(_read_listed, files, progress):
+    for found_in_file, was_read in map_files(
+        partial(_read_listed, one_of_many=len(files) >= MANY_FILES), files, progress
+    ):
         facts += found_in_file
         readable |= was_read
     if not readable:
@@ -67,14 +70,14 @@ def read_text(text: str, name: str) -> list[Fact]:
     return _read_log_or_report(name, Stream(io.BytesIO(text.encode("utf-8", "replace"))))
 
 
-def _read_listed(entry: tuple[str, bool]) -> tuple[list[Fact], bool]:
+def _read_listed(entry: tuple[str, bool], one_of_many: bool) -> tuple[list[Fact], bool]:
     path, in_folder = entry
     try:
         try:
             if not in_folder and stat.S_ISCHR(os.stat(path).st_mode) and not path.startswith("/dev/std"):
                 raise _Unreadable(path, "it is a device, not a log")
             with open(path, "rb") as file:
-                return _with_rank(path, _read_stream(path, file, in_folder)), True
+                return _with_rank(path, _read_stream(path, file, in_folder, one_of_many)), True
         except OSError as error:
             raise _Unreadable(path, (error.strerror or str(error)).lower()) from None
     except InputError as error:
@@ -87,7 +90,7 @@ def _read_listed(entry: tuple[str, bool]) -> tuple[list[Fact], bool]:
         return [*rank, Unchecked(path, why)], False
 
 
-def _read_stream(name: str, file: IO[bytes], in_folder: bool = False) -> list[Fact]:
+def _read_stream(name: str, file: IO[bytes], in_folder: bool = False, one_of_many: bool = False) -> list[Fact]:
     stream = Stream(file)
     head = stream.peek()
     if not head.strip() and len(head) < HEAD:
@@ -106,11 +109,11 @@ def _read_stream(name: str, file: IO[bytes], in_folder: bool = False) -> list[Fa
         raise _Unreadable(name, "it is binary, not a log")
     if any(sign in head for sign in _OWN_REPORTS[not in_folder :]):  # Markdown is made to be read back
         raise _Unreadable(name, "it is an earlier report of gpuwhy's, not a log")
-    facts = _read_log_or_report(name, stream)
+    facts = _read_log_or_report(name, stream, one_of_many)
     return [*facts, Unchecked(f"the end of {name}", stream.cut)] if stream.cut else facts
 
 
-def _read_log_or_report(name: str, stream: Stream) -> list[Fact]:
+def _read_log_or_report(name: str, stream: Stream, one_of_many: bool = False) -> list[Fact]:
     head = stream.peek()
     if name.removesuffix(".gz").endswith(".ipynb") or head.lstrip(b"\xef\xbb\xbf{ \r\n").startswith(b'"cells": ['):
         return read_log(name, io.BytesIO(notebook_outputs(name, stream)).read)
@@ -121,7 +124,7 @@ def _read_log_or_report(name: str, stream: Stream) -> list[Fact]:
         if shared := read_report(text.decode("utf-8", "replace"), name):
             return shared
         stream.unread(text)
-    return read_log(name, stream.read)
+    return read_log(name, stream.read, one_of_many=one_of_many)
 
 
 def _with_rank(path: str, facts: list[Fact]) -> list[Fact]:

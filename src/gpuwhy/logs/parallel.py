@@ -1,5 +1,6 @@
 """Reads many files on several cores."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -36,5 +37,6 @@ def _results(read: Callable[[Entry], Result], entries: Sequence[Entry]) -> Itera
     from concurrent.futures import ProcessPoolExecutor
 
     yield read(entries[0])  # compiles the scanners once, for the workers to inherit
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        yield from pool.map(read, entries[1:], chunksize=32)
+    # A collection in a worker would touch, and so copy, every page that it inherited.
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), initializer=gc.freeze) as pool:
+        yield from pool.map(read, entries[1:], chunksize=64)

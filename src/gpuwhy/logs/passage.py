@@ -123,7 +123,7 @@ class Passage:
         return Evidence(self.name, self.lines[piece], text)
 
 
-def readings(name: str, first_line: int, data: bytes) -> list[Passage]:
+def readings(name: str, first_line: int, data: bytes, *, may_be_wrapped: bool) -> list[Passage]:
     """A stretch of log as a passage. Two, where it is not clear whether its longest lines were cut mid-word."""
     text = data.decode("utf-8", "replace")
     if data.translate(None, _PLAIN_BYTES).strip(b"#") or "^[[" in text or "#033" in text:
@@ -131,5 +131,5 @@ def readings(name: str, first_line: int, data: bytes) -> list[Passage]:
     lines = text.replace("\r\n", "\n").split("\n")
     if "error[" in text or "gpuwhy: " in text or "error: the job failed" in text:
         lines = without_own_report(lines) if first_line > 1 or not text.startswith("error") else lines
-    ways = ways_to_join(lines, thorough=first_line == 1 and len(data) < _READ_TWICE)
+    ways = ways_to_join(lines, thorough=first_line == 1 and len(data) < _READ_TWICE) if may_be_wrapped else [{}]
     return [Passage(name, first_line, lines, joints) for joints in ways]

@@ -15,6 +15,7 @@ from gpuwhy.logs.severity import as_their_lines_say, by_log_level, is_excused, i
 from gpuwhy.logs.signature import Signature
 from gpuwhy.logs.skim import Skimmer
 from gpuwhy.logs.tracebacks import Mark, find_exceptions
+from gpuwhy.logs.victims import abridged
 from gpuwhy.logs.work import progress_in
 from gpuwhy.symptoms import BY_WORDING
 
@@ -22,10 +23,12 @@ _SAY_NO_WHY = ("child_failed", "unknown_gpu_error")
 _offset = itemgetter(0)
 
 
-def read_log(name: str, read: Callable[[int], bytes]) -> list[Fact]:
+def read_log(name: str, read: Callable[[int], bytes], *, one_of_many: bool = False) -> list[Fact]:
     log = Collector()
     for first_line, data in Skimmer(read):
-        passages = [passage for passage in readings(name, first_line, data) if passage.texts]
+        # Hundreds of files were written by programs: nobody pasted them from a terminal.
+        found = readings(name, first_line, abridged(data) if one_of_many else data, may_be_wrapped=not one_of_many)
+        passages = [passage for passage in found if passage.texts]
         if passages:
             read_out = [_facts_in(passage, log.last_fault is not None) for passage in passages]
             for fact in max(read_out, key=_richness) if read_out[1:] else read_out[0]:

@@ -67,7 +67,7 @@ class Skimmer:
                 if position < 0:
                     break
                 self._hits[index] += 1
-                if self._is_news(buffer, position, index):
+                if self._hits[index] == 1 or self._is_news(buffer, position, index):
                     traceback = buffer.rfind(b"Traceback", max(position - TRACEBACK_REACH, 0), position)
                     report = buffer.rfind(b"error[", max(position - REPORT_REACH, 0), position)
                     start = min(found for found in (traceback, report, position) if found >= 0) - BEHIND
