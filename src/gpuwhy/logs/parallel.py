@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from gpuwhy.logs.scan import compile_now
+
 Entry = TypeVar("Entry")
 Result = TypeVar("Result")
 
@@ -36,7 +38,8 @@ def _results(read: Callable[[Entry], Result], entries: Sequence[Entry]) -> Itera
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
-    yield read(entries[0])  # compiles the scanners once, for the workers to inherit
+    compile_now()
+    yield read(entries[0])  # compiles the patterns that the rest will need
     # A collection in a worker would touch, and so copy, every page that it inherited.
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), initializer=gc.freeze) as pool:
         yield from pool.map(read, entries[1:], chunksize=64)

@@ -71,6 +71,12 @@ class Scanner:
         return database
 
 
+def compile_now() -> None:
+    """For a process that is about to fork readers, so that they need not each do it."""
+    _passage_scanner()[0].find(bytes(_WORTH_COMPILING))
+    log_scanner().find(b" ")
+
+
 def anchored_in(text: str) -> list[tuple[int, Signature]]:
     """Each signature whose anchor is in a text, with the offset at which the anchor ends."""
     scanner, groups = _passage_scanner()

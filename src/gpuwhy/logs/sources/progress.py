@@ -88,6 +88,7 @@ _SIGNS_OF_WORK = [
         Signature(words, _finished, leads=False)
         for words in (
             "finished training",
+            "epochs completed",
             "done training",
             "completed successfully",
             "finished successfully",

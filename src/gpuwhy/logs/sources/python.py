@@ -11,7 +11,8 @@ _DOTTED = r"(?:[A-Za-z_]\w{0,60}\.){0,12}\w{0,60}\Z"
 
 
 def _opening(hit: Hit) -> Iterable[Any]:
-    return [Opening(hit.start)]
+    """Paddle raises a bare MemoryError or OSError, and puts the real error below a C++ traceback."""
+    return [Chain(hit.start) if hit.before(4) == "C++ " else Opening(hit.start)]
 
 
 def _chain(hit: Hit) -> Iterable[Any]:
@@ -48,7 +49,7 @@ def _raise(hit: Hit) -> Iterable[Any]:
     bare = passage.flat[hit.end : hit.end + 1] != ":"
     if name == "Exception" and (bare or not passage.starts_line(start)):
         return []
-    placed = not bare or passage.starts_line(start) or name == "KeyboardInterrupt"
+    placed = not bare or passage.starts_line(start) or name in ("KeyboardInterrupt", "MemoryError")
     return [Raise(start, name)] if is_name and placed else []
 
 
