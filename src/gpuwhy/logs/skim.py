@@ -46,14 +46,14 @@ class Skimmer:
             for start, end in _merged(windows):
                 start = max(start, yielded)
                 if start < end:
-                    line += _count_lines(buffer, counted, start)
+                    line += _count_lines(buffer[counted:start])
                     counted, yielded = start, end
                     yield line, buffer[start:end]
             if not following:
                 return
             dropped = max(len(buffer) - TAIL_AFTER_CAP, 0)
             if counted < dropped:
-                line += _count_lines(buffer, counted, dropped)
+                line += _count_lines(buffer[counted:dropped])
             counted, yielded, searched = max(counted - dropped, 0), max(yielded - dropped, 0), max(limit - dropped, 0)
             buffer, following = buffer[dropped:] + following, self._read(CHUNK)
 
@@ -110,9 +110,5 @@ def _merged(windows: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return merged
 
 
-def _count_lines(buffer: bytes, start: int, end: int) -> int:
-    """`replace` is over twice as fast as `count` on lines of a log's length, but takes no range."""
-    if end - start < len(buffer) * 0.8:
-        return buffer.count(b"\n", start, end)
-    everywhere = len(buffer) - len(buffer.replace(b"\n", b""))
-    return everywhere - buffer.count(b"\n", 0, start) - buffer.count(b"\n", end)
+def _count_lines(data: bytes) -> int:
+    return len(data) - len(data.replace(b"\n", b""))  # over twice as fast as bytes.count, on lines of a log's length
