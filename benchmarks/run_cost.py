@@ -18,7 +18,7 @@ from gpuwhy.host import nvml
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.fake_nvml import FakeMachine, build_library
 
-SETTLE_SECONDS, WATCH_SECONDS = 5, 20
+SETTLE_SECONDS, WATCH_SECONDS = 8, 20  # the reader of the output is loaded once, after 5 s
 JOB = """if True:
     import ctypes, os, time
     if "FAKE_NVML_STATE" in os.environ:

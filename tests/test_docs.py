@@ -30,6 +30,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_warning_id_is_listed():
     source = "".join(path.read_text() for path in Path(gpuwhy.__path__[0]).rglob("*.py"))
-    used = set(re.findall(r'"((?:env|gpu|launch|host|probe|prove|node|harmless)\.(?!json)[a-z_0-9]+)"', source))
+    used = set(
+        re.findall(r'"((?:env|gpu|launch|host|probe|prove|node|harmless|slow|numeric)\.(?!json)[a-z_0-9]+)"', source)
+    )
     documented = set(re.findall(r"`([a-z]+\.[a-z_0-9]+)`", "".join(page.read_text() for page in PAGES)))
     assert used - documented - set(CAUSES) == set()

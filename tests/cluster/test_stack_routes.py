@@ -66,6 +66,21 @@ def test_faulthandler_when_a_native_call_holds_the_interpreter():
     assert killed_at(HOLDS_THE_LOCK) == ("faulthandler", "native", 3)
 
 
+def test_the_hook_can_be_found_before_the_first_line_of_a_job_or_its_child():
+    """A job may take the interpreter's lock at once, and never give it up."""
+    source = (
+        "import os\n"
+        "def hooks(): return sum('gpuwhy' in open(f'/proc/self/task/{t}/comm').read() for t in os.listdir(TASKS))\n"
+        "TASKS, found = '/proc/self/task', []\n"
+        "for _ in range(20):\n"
+        "    os.fork() or os._exit(hooks())\n"
+        "    found.append(os.WEXITSTATUS(os.wait()[1]))\n"
+        "print(hooks(), set(found))\n"
+    )
+    done = subprocess.run(command([sys.executable, "-c", source], "--stall", "1m"), capture_output=True, text=True)
+    assert done.stdout == "1 {1}\n"
+
+
 @pytest.mark.usefixtures("refusing_py_spy")
 def test_with_no_route_the_reason_is_given_and_the_job_lives():
     with running([sys.executable, "-I", "-c", SLEEPER], *KILL) as process:

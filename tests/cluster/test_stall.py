@@ -240,7 +240,7 @@ def test_the_users_settings_and_sitecustomize_are_kept(tmp_path):
     given = {"PYTHONPATH": str(tmp_path), "TORCH_NCCL_TRACE_BUFFER_SIZE": "7"}
     customized, module, path, variables = json.loads(run([sys.executable, "-c", source], *KILL, variables=given).stdout)
     assert customized and module == str(tmp_path / "sitecustomize.py")
-    assert path[1] == str(tmp_path) and not any(folder.endswith("stacks") for folder in path)
+    assert path[1] == str(tmp_path) and not any(folder.endswith("startup") for folder in path)
     assert "TORCH_FR_BUFFER_SIZE" not in variables and variables["TORCH_NCCL_DUMP_ON_TIMEOUT"] == "1"
 
 

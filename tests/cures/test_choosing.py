@@ -65,7 +65,7 @@ def test_the_phase_is_read_from_the_frames(calls, phase):
     [
         (log(FORWARD), "activations", "lower the batch"),
         (log(FORWARD, wanted=0.5).replace("1.00 GiB is free", "0.10 GiB is free"), None, "lower the batch"),
-        (log(FORWARD, wanted=90), "one_tensor", "90.0 GiB is larger than the whole card"),
+        (log(FORWARD, wanted=90), "one_tensor", "90.0 GiB does not fit on the card"),
         (log(FORWARD, spare=6), "fragmentation", "expandable_segments:True"),
         (log("torch/optim/adam.py:step"), "optimizer", "8bit"),
         (log("torch/nn/modules/module.py:_apply"), "weights", "weights alone"),

@@ -15,6 +15,7 @@ from gpuwhy.knowledge import cure_rows
 from gpuwhy.knowledge.phases import JobPhase
 from gpuwhy.knowledge.places import PLACE_MARKS
 from gpuwhy.knowledge.programs import PROGRAMS
+from gpuwhy.knowledge.waste import WASTE
 from gpuwhy.logs.inputs import read_text
 from gpuwhy.model.findings import MemoryKind
 from gpuwhy.model.symptoms import Symptom
@@ -22,11 +23,11 @@ from gpuwhy.model.symptoms import Symptom
 FILES = sorted(Path(cure_rows.FOLDER).iterdir())
 PLACES = {*PLACE_MARKS, "slurm", "kubernetes", "container", "windows", "wsl", "macos", "linux", "ranks"}
 ALLOWED = {
-    "cause": CAUSES,
+    "cause": {*CAUSES, *WASTE},
     "program": {*PROGRAMS, "finished", "code"},
     "not_program": {*PROGRAMS, "finished", "code"},
     "phase": get_args(JobPhase),
-    "kind": get_args(MemoryKind),
+    "kind": (*get_args(MemoryKind), "unknown"),
     "platform": PLACES,
     "not_platform": PLACES,
     "vendor": ("nvidia", "amd", "apple"),
@@ -35,6 +36,8 @@ ALLOWED = {
 VALUES = {
     "subject", "program", "framework", "card", "capability", "cuda", "driver_cuda", "python_version", "kernel",
     "wanted", "total", "gpus", "free_share", "old", "new",
+    "own_library", "own_path", "own_offset", "foreign_call", "crashed_package", "imported", "heap_user",
+    "overflowed_in", "built_for_another_cpu", "mapped_file", "worker_line", "signal_sender",
 }  # fmt: skip
 ADVISES = {
     "batch": r"(?:lower|smaller|halve|reduce)[^;:.]{0,40}(?<!u)batch(?![-_]tokens|ed)",
@@ -82,6 +85,10 @@ def problems_of(block, is_general):
 def is_given(row, log, among):
     if row.is_test:
         steps = [finding.next_test for finding in gpuwhy.explain(text=log).findings if finding.next_test]
+    elif set(row.cause).intersection(WASTE):
+        steps = [
+            step for each in gpuwhy.explain(text=log).warnings if each.id in row.cause for step in each.fix[:among]
+        ]
     else:
         steps = [step for finding in gpuwhy.explain(text=log).findings[:1] for step in finding.fix[:among]]
     parts = re.split(PLACEHOLDER, row.text)[::2]

@@ -7,6 +7,7 @@ import pytest
 
 import gpuwhy
 from gpuwhy.knowledge.catalogue import FOLDER, catalogue
+from gpuwhy.knowledge.waste import FALLBACK
 from gpuwhy.logs.classify import readings
 from gpuwhy.logs.inputs import read_text
 from gpuwhy.logs.passage import readings as passages
@@ -39,20 +40,25 @@ def meanings(text):
 def flaws(row):
     if not (row.source and row.near_miss and len(row.example) == len(row.text)):
         yield "needs a source, a near miss, and an example for each literal"
-    if (row.symptom in Symptom.__args__) == bool(row.harmless and row.says):
+    if (row.symptom in Symptom.__args__) == bool(row.warning and row.says):
         yield "needs a known symptom, or else a warning and what it says"
+    named = set(re.findall(r"\(\?P<(\w+)>", row.before + row.then))
+    if row.warning and not named.issuperset(re.findall(r"\{(\w+)\}", row.says or "")):
+        yield "says something that it does not capture"
+    if row.warning == FALLBACK and not row.cure:
+        yield "needs a cure"
     for literal, example in zip(row.text, row.example, strict=False):
         own = [each for each in matched(example) if (each.text, each.source, each.example) == row[:3]]
         if not own or literal.lower() not in " ".join(example.lower().split()) + " ":
             yield f"does not match {example!r}"
-        elif own[0].symptom != "unknown_gpu_error" and (own[0].symptom or row.harmless) not in meanings(example):
+        elif own[0].symptom != "unknown_gpu_error" and (own[0].symptom or row.warning) not in meanings(example):
             yield f"is not read in {example!r}"
-        elif row.harmless and gpuwhy.explain(text=example).failed:
+        elif row.warning and gpuwhy.explain(text=example).failed:
             yield "is taken for a failure"
     if (
         row.near_miss
         and any(each[:3] == row[:3] for each in matched(row.near_miss))
-        and (row.symptom == "unknown_gpu_error" or (row.symptom or row.harmless) in meanings(row.near_miss))
+        and (row.symptom == "unknown_gpu_error" or (row.symptom or row.warning) in meanings(row.near_miss))
     ):
         yield f"is read in its near miss {row.near_miss!r}"
 

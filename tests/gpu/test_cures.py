@@ -1,4 +1,4 @@
-"""Five ways to run out of memory on a real GPU, which must be idle, each with a cure of its own."""
+"""Five ways to run out of memory on a real GPU, which must be idle. With no hook, each gets its cure from the log."""
 
 import subprocess
 from pathlib import Path
@@ -10,7 +10,7 @@ JOBS = Path(__file__).with_name("jobs")
 
 
 def first_finding(launch, *words):
-    result, report = launch("outgrow.py", *words)
+    result, report = launch("outgrow.py", *words, options=["--no-hook"])
     print(result.stderr[-2500:])
     assert report["findings"][0]["cause"] == "memory.exhausted"
     return report["findings"][0]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from gpuwhy.inside import hook_folder
+from gpuwhy.inside import STARTUP_FOLDER
 
-HOOK = Path(hook_folder("switches"))
+HOOK = Path(STARTUP_FOLDER)
 
 
 @pytest.fixture
@@ -66,5 +66,5 @@ with torch.backends.cudnn.flags(enabled=True, benchmark=True):
 
 
 def test_the_hook_alone_changes_nothing(tmp_path):
-    code = "import sys; assert not any('Torch' in repr(finder) for finder in sys.meta_path)"
+    code = "import sys; assert not any('gpuwhy' in repr(finder) for finder in sys.meta_path)"
     assert subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(HOOK)}).returncode == 0

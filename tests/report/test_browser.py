@@ -4,7 +4,7 @@ import re
 
 import pytest
 from support.browser import chromium
-from support.reports import SAMPLES, TAKEN, cluster_report, everywhere
+from support.reports import MEASURED, SAMPLES, TAKEN, cluster_report, everywhere
 
 from gpuwhy.model.findings import Evidence, Report
 from gpuwhy.report import html
@@ -81,6 +81,14 @@ def test_memory_is_stacked_to_scale_with_the_failure_marked(show):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("source", [PAGES["measured"], html.fragment(MEASURED, folded=True)], ids=["page", "cell"])
+def test_the_shares_are_drawn_to_scale_and_named_for_a_screen_reader(show, source):
+    row = show(source).get_by_role("row", name=re.compile(r"growing history at .*train.py:41 48.0 GiB 60%"))
+    bar, track = (row.locator(selector).bounding_box() for selector in (".gw-track i", ".gw-track"))
+    assert bar["width"] / track["width"] == pytest.approx(0.6, abs=0.01)
+
+
+@pytest.mark.slow
 def test_the_first_failure_stands_out_among_the_ranks(show):
     page = show(PAGES["cluster"])
     assert page.locator(".gw-host li").count() == 32
@@ -99,7 +107,7 @@ def test_the_log_is_shown_around_the_evidence(show, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("name", ["taken", "cluster", "unexplained", "sweep"])
+@pytest.mark.parametrize("name", ["taken", "measured", "cluster", "unexplained", "sweep"])
 def test_text_is_legible_in_light_and_dark(show, name, scheme):
     page = show(PAGES[name], color_scheme=scheme)
     assert (sum(colour(page.locator("body"))) < 200) == (scheme == "dark")

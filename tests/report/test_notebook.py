@@ -1,12 +1,10 @@
 """The extension in a real Jupyter kernel, with the stand-in for NVML as its machine."""
 
-import json
 import sys
 
 import pytest
-from jupyter_client import KernelManager
-from jupyter_client.kernelspec import KernelSpecManager
 from support.fake_nvml import machine, nvml_library  # noqa: F401
+from support.kernels import kernel
 
 from gpuwhy.model.units import GIB
 
@@ -16,30 +14,11 @@ OUT_OF_MEMORY = "raise RuntimeError('CUDA error: CUBLAS_STATUS_ALLOC_FAILED when
 
 
 @pytest.fixture
-def cell(machine, tmp_path, monkeypatch):  # noqa: F811
+def cell(machine, tmp_path):  # noqa: F811
     """Runs a cell, and returns what the kernel put beneath it."""
     machine.add_gpus(1)
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    (tmp_path / "kernels" / "here").mkdir(parents=True)
-    spec = {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"], "display_name": "here"}
-    (tmp_path / "kernels" / "here" / "kernel.json").write_text(json.dumps(spec))
-    specs = KernelSpecManager(kernel_dirs=[str(tmp_path / "kernels")])
-    manager = KernelManager(kernel_name="here", kernel_spec_manager=specs, ip="127.0.0.1")
-    manager.start_kernel(cwd=tmp_path)
-    client = manager.client()
-
-    def cell(code):
-        messages = []
-        client.execute_interactive(code, output_hook=messages.append, timeout=120, stop_on_error=False)
-        return [(m["msg_type"], m["content"]) for m in messages if m["msg_type"] not in ("status", "execute_input")]
-
-    try:
-        client.start_channels()
-        client.wait_for_ready(timeout=120)
+    with kernel(sys.executable, tmp_path) as cell:
         yield cell
-    finally:
-        client.stop_channels()
-        manager.shutdown_kernel(now=True)
 
 
 def kinds(outputs):

@@ -65,7 +65,7 @@ def test_the_first_cause_stays_first_beside_a_surer_separate_fault():
 
 
 def test_the_place_and_the_action_come_back():
-    where = Where("tapir", 13, 5, None, "void gather<float, 2>(int*)", "my model.py", 88)
+    where = Where("tapir", 13, 5, None, "void gather<float, 2>(int*)", "my model.py", 88, module="h.3.mlp", step=0)
     [finding] = read_back(with_finding(where=where, action="exclude_node")).findings
     assert (finding.where, finding.action) == (where._replace(host="host-1"), "exclude_node")
 

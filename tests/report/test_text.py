@@ -127,6 +127,15 @@ def test_the_command_that_works_is_not_given_again_as_a_fix():
     assert text.render(PROVEN._replace(findings=(finding,))).count(PROVEN.working_command) == 1
 
 
+def test_the_command_that_works_keeps_its_warning_about_the_results():
+    def page(command):
+        finding = PROVEN.findings[0]._replace(fix=(Step("halve the batch; results can change", command),))
+        return text.render(PROVEN._replace(findings=(finding,)))
+
+    assert re.search(r"this works: +halve the batch; results can change", page(PROVEN.working_command))
+    assert re.search(r"this works: +the job passed when run like this", page("python other.py"))
+
+
 def test_a_ragged_table_loses_no_cell():
     table = Table("odd", ("a",), (("1", "2", "3"), ()))
     assert re.search("1 +2 +3", text.render(Report(False, background=Background(tables=(table,)))))

@@ -24,6 +24,10 @@ PLANTED = {
     FIXTURES / "wrong_architecture": "stack.arch",
     FIXTURES / "hidden": "device.hidden",
     FIXTURES / "recovered": None,
+    FIXTURES / "checked_index": "code.index",
+    FIXTURES / "checked_number": "code.numeric",
+    FIXTURES / "worker_bus_error": "host.disk",
+    EXAMPLES / "list_fills_the_card": "memory.exhausted",
     EXAMPLES / "neighbour_fills_the_card": "memory.taken",
     EXAMPLES / "job_fills_the_card": "memory.exhausted",
     EXAMPLES / "stray_write": "code.illegal_access",
@@ -48,6 +52,21 @@ def test_a_real_record_gives_its_planted_cause(folder, cause):
     report = gpuwhy.explain(folder)
     first = [(finding.cause, finding.confidence != "possible") for finding in report.findings[:1]]
     assert (report.failed, first) == ((True, [(cause, True)]) if cause else (False, []))
+
+
+@pytest.mark.parametrize(
+    ("folder", "culprit"),
+    [
+        (EXAMPLES / "list_fills_the_card", "`all_scores`, at next_item.py:27"),
+        (FIXTURES / "checked_index", "index -100 at step 0 in gather"),
+        (FIXTURES / "checked_number", "the backward pass of sqrt"),
+        (FIXTURES / "worker_bus_error", "features.bin"),
+    ],
+)
+def test_what_the_hook_wrote_is_still_read_and_a_record_without_it_still_explained(folder, culprit, tmp_path):
+    assert culprit in gpuwhy.explain(folder).findings[0].summary
+    bare = gpuwhy.explain(shutil.copytree(folder, tmp_path / "record", ignore=shutil.ignore_patterns("inside")))
+    assert bare.findings and culprit not in bare.findings[0].summary
 
 
 def test_every_field_of_format_1_is_still_read(record):

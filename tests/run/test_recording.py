@@ -63,9 +63,10 @@ def test_each_holder_is_marked_as_the_job_s_or_not(machine):
     source = """
         if os.fork() == 0:  # a worker that loses its parent
             if os.fork() == 0:
-                os.setsid(); print(os.getpid()); allocate(3 * GIB); time.sleep(600)
+                os.setsid(); os.write(1, b"%d\\n" % os.getpid()); allocate(3 * GIB); time.sleep(600)
             os._exit(0)
-        print(os.getpid()); allocate(5 * GIB); await_sample(3 * GIB); await_sample(5 * GIB); sys.exit(1)
+        os.write(1, b"%d\\n" % os.getpid())
+        allocate(5 * GIB); await_sample(3 * GIB); await_sample(5 * GIB); sys.exit(1)
     """
     with running(job(source)) as process:
         own = [int(process.stdout.readline()) for _ in range(2)]

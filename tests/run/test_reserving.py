@@ -133,6 +133,14 @@ def test_a_gpu_reserved_whole_is_not_shared(machine):
     assert is_free(GIB)
 
 
+def words_of(process):
+    """None of a helper that has just ended, as the one that asks Python for its packages does."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 @pytest.mark.parametrize("worker", ["start_new_session=True", "env={}"])
 @pytest.mark.parametrize("ending", ["the job exits", "gpuwhy is killed first"])
 def test_a_reservation_ends_with_the_job_s_last_process(machine, worker, ending):
@@ -141,7 +149,7 @@ def test_a_reservation_ends_with_the_job_s_last_process(machine, worker, ending)
     with running(job(source), "--gpus", "1") as process:
         leader, last = (psutil.Process(int(pid)) for pid in process.stdout.readline().split())
         try:
-            (tether,) = [each for each in psutil.Process(process.pid).children() if "reservation" in each.cmdline()]
+            (tether,) = [each for each in psutil.Process(process.pid).children() if "reservation" in words_of(each)]
             if ending == "gpuwhy is killed first":
                 process.kill()
                 until(lambda: tether.name() != "sh")

@@ -35,11 +35,12 @@ def test_the_record_keeps_each_stream_s_lines_whole():
     assert sorted((records()[-1] / "output.log").read_text().splitlines()) == ["half a line", "other"]
 
 
-def test_the_environment_gains_only_logging_variables():
+def test_without_the_hook_the_environment_gains_only_logging_variables():
     given = {"PATH": os.environ["PATH"], "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"], "ODD": "a=b"}
     given |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
     seen = dict(
-        line.split("=", 1) for line in subprocess.check_output(command(["env"]), env=given, text=True).splitlines()
+        line.split("=", 1)
+        for line in subprocess.check_output(command(["env"], "--no-hook"), env=given, text=True).splitlines()
     )
     assert given.items() <= seen.items()
     assert all(name.startswith(("CUDA_LOG", "CUDNN_LOG", "CUBLASLT_LOG", "GPUWHY_")) for name in seen.keys() - given)

@@ -10,6 +10,7 @@ from gpuwhy.model.findings import (
     Report,
     ReportWarning,
     RuledOut,
+    Share,
     Step,
     Table,
     Unchecked,
@@ -55,6 +56,31 @@ TAKEN = Report(
         ),
         failed_after_seconds=55,
         error=OUT_OF_MEMORY,
+    ),
+)
+
+MEASURED = Report(
+    failed=True,
+    findings=(
+        Finding(
+            "memory.exhausted",
+            "certain",
+            "`history`, at train.py:41, holds 48.0 GiB in 258 tensors, and grew every step",
+            Where(gpu=0, file="train.py", line=38, module="transformer.h.3.mlp", step=258),
+            (OUT_OF_MEMORY,),
+            (Step("keep numbers, not tensors: append loss.item()"),),
+            None,
+            kind="growth",
+        ),
+    ),
+    memory=(
+        Share("growth", 48 * GIB, "history", "/home/alice/projects/summaries/experiments/long/train.py", 41),
+        Share("optimizer", 12 * GIB),
+        Share("activations", 8 * GIB, "transformer.h.*.mlp"),
+        Share("weights", 6 * GIB),
+        Share("gradients", 4 * GIB),
+        Share("activations", 3 * GIB // 2, "base_model.model.language_model.model.layers.*.self_attn.q_proj.lora_A"),
+        Share("other", GIB // 2),
     ),
 )
 
@@ -115,7 +141,8 @@ def everywhere(text):
     """A report with `text` in every field that can hold words from a log."""
     evidence = Evidence(text, 3, text)
     step = Step(text, text)
-    finding = Finding("code.index", "likely", text, Where(text, 1, 0, text, text, text, 2), (evidence,), (step,), step)
+    where = Where(text, 1, 0, text, text, text, 2, module=text, step=7)
+    finding = Finding("code.index", "likely", text, where, (evidence,), (step,), step)
     return Report(
         True,
         (finding, finding._replace(cause="code.shape", confidence="possible")),
@@ -134,11 +161,13 @@ def everywhere(text):
             (RankState(0, text, "first"), RankState(1, text, "victim")),
             evidence,
         ),
+        memory=(Share("kept", GIB, text, text, 5),),
     )
 
 
 SAMPLES = {
     "taken": TAKEN,
+    "measured": MEASURED,
     "healthy": HEALTHY,
     "unexplained": UNEXPLAINED,
     "checked": CHECKED,

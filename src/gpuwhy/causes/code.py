@@ -1,48 +1,15 @@
 """Mistakes in the job's own code or data."""
 
+from gpuwhy.causes.values import synchronously
 from gpuwhy.cures import advice
 from gpuwhy.cures.command_line import CommandLine
-from gpuwhy.diagnosis.cause import Answer, Cause, answer, step
+from gpuwhy.diagnosis.cause import Answer, Cause, step
 from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.diagnosis.second_gpu import second_gpu
+from gpuwhy.diagnosis.seen_values import seen_index, seen_number
 from gpuwhy.model.findings import Step
 
-_LOOKS_UP = r":\w*(?:embedding|index_select|gather|scatter|nll_loss|cross_entropy|one_hot|lookup)\w*$"
 _IN_A_FRAMEWORK = r"-packages[/\\](?:torch|paddle|tensorflow|jax)[/\\]"
-_CHECKS_NUMBERS = r":(?:_?sample|multinomial|binary_cross_entropy)$"
-
-
-def _synchronously(incident: Incident) -> Step:
-    return Step(
-        "rerun with synchronous launches: the traceback then ends at the operation that really failed, and any "
-        "assertion is printed above it",
-        advice.rerun(incident, CUDA_LAUNCH_BLOCKING="1"),
-    )
-
-
-def _index(incident: Incident) -> Answer | None:
-    if incident.symptom == "device_assert":
-        if incident.called(_CHECKS_NUMBERS, innermost=1):
-            return Answer("unknown")
-        return Answer("supported", "a kernel's assertion fired, and nearly all of those check an index")
-    if incident.symptom in ("illegal_address", "library_failed", "handle_failed", "launch_failed"):
-        if warned := incident.any_sign("index_error"):
-            return answer("supported", "the job was warned of an index past the end, and a kernel then failed", warned)
-        if incident.symptom == "illegal_address" and incident.called(_LOOKS_UP, innermost=2):
-            return Answer("supported", "the GPU stopped at a bad address in an operation that looks up an index")
-    return None
-
-
-def _test_the_index(incident: Incident) -> Step:
-    if incident.symptom == "index_error":  # checked on the CPU, so the traceback is exact
-        return Step("print the smallest and largest index just before the failing line")
-    return _synchronously(incident)
-
-
-def _numeric(incident: Incident) -> Answer | None:
-    if incident.symptom == "device_assert" and incident.called(_CHECKS_NUMBERS, innermost=1):
-        return Answer("supported", "a kernel's assertion fired in an operation that checks its probabilities")
-    return None
 
 
 def _illegal_access(incident: Incident) -> Answer | None:
@@ -69,7 +36,7 @@ def _sanitize(incident: Incident) -> Step:
 
     command = advice.edited(incident, sanitized)
     if command is None:
-        return _synchronously(incident)
+        return synchronously(incident)
     return Step(
         "run it under the CUDA toolkit's sanitizer, which names the kernel and the address; if it finds nothing, "
         "suspect the card",
@@ -99,7 +66,7 @@ def _fork(incident: Incident) -> Answer | None:
 
 def _not_gpu(incident: Incident) -> Answer | None:
     fault = incident.fault
-    if incident.symptom not in ("ordinary_error", "unclear_error"):
+    if incident.symptom not in ("ordinary_error", "unclear_error") or seen_index(incident) or seen_number(incident):
         return None
     saw_no_gpu = incident.clue("no_device", "no_gpu_backend", "cpu_build", "driver_too_old", "fabric_not_ready")
     is_plain = fault.specificity == "exact" and not (saw_no_gpu and fault.event.name == "IndexError")
@@ -110,25 +77,6 @@ def _not_gpu(incident: Incident) -> Answer | None:
 
 
 CAUSES = (
-    Cause(
-        "code.index",
-        "a label, token id or index is out of range",
-        "A kernel checked an index and stopped. On a GPU that error is sticky: every later GPU call fails too, often "
-        "under cuBLAS's or cuDNN's name.",
-        _test_the_index,
-        shown_by=("index_assert",),
-        supported_by=("index_error",),
-        check=_index,
-    ),
-    Cause(
-        "code.numeric",
-        "a NaN or an overflow reached a kernel that checks for it",
-        "Sampling and probability losses refuse values that are not finite, or not between 0 and 1. The bad "
-        "value arose earlier.",
-        _synchronously,
-        shown_by=("numeric_assert", "not_finite"),
-        check=_numeric,
-    ),
     Cause(
         "code.illegal_access",
         "a kernel read or wrote outside its memory",

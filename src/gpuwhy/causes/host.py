@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from gpuwhy.causes.crash import at_crash
 from gpuwhy.diagnosis.cause import Answer, Cause, Remark, answer, blocker, by_part, step
 from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.diagnosis.ranks import silent_ranks
@@ -52,6 +53,8 @@ def _little_memory(_: Readiness, machine: Machine) -> Iterator[Remark]:
 
 
 def _killed(incident: Incident) -> Answer | None:
+    if sent := at_crash(incident, "sent", "supported"):
+        return sent
     if incident.symptom == "hangup":
         return Answer("shown", "the job got SIGHUP: its terminal closed, and torchrun overrides nohup")
     if incident.symptom in ("cancelled", "node_lost"):
@@ -83,9 +86,11 @@ def _ask_scheduler(incident: Incident) -> Step:
 
 
 def _small_shm(incident: Incident) -> Answer | None:
+    if elsewhere := at_crash(incident, "mapped_file", "supported"):
+        return Answer("contradicted", "the bus error was in a file outside /dev/shm", elsewhere.evidence)
     small = next((each for each in incident.all(SharedMemory) if each.total_bytes <= _SMALL_SHM), None)
     if small is None:
-        return None
+        return at_crash(incident, "shared_memory", "shown" if incident.clue("shm_full") else "supported")
     full = incident.clue("shm_full")
     summary = f"/dev/shm is only {show_size(small.total_bytes)}, and the job's processes pass their data through it"
     return answer("shown" if full and full.weight != "clue" else "supported", summary, full, small)
@@ -133,6 +138,7 @@ CAUSES = (
         step("check the space and quota of the folder that it was using", "df -h . ~ /tmp; quota -s"),
         shown_by=("disk_full",),
         supported_by=("storage_error",),
+        check=lambda incident: at_crash(incident, "mapped_file", "supported"),
     ),
     Cause(
         "host.time_limit",

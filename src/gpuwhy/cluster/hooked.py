@@ -1,23 +1,22 @@
-"""gpuwhy's side of the hook in the job's Python processes (see inside/stacks/sitecustomize.py)."""
+"""gpuwhy's side of the hook in the job's Python processes (see inside/stacks.py)."""
 
 import contextlib
 import ctypes
 import json
 import os
 import re
-import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpuwhy.host import processes
-from gpuwhy.inside import hook_folder
+from gpuwhy.inside import WATCH
+from gpuwhy.inside.stacks import DESCRIBE, DUMP_CALLS, DUMP_STACKS
 from gpuwhy.model.event_types import Frame
 from gpuwhy.record.file_names import FLIGHT_BACKENDS
 
 Threads = tuple[tuple[Frame, ...], ...]  # the main thread first, and each outermost first
 
-_DESCRIBE, _DUMP_CALLS, _DUMP_STACKS = (signal.SIGRTMAX - offset for offset in (3, 4, 5))
 _TGKILL = {"x86_64": 234, "aarch64": 131, "ppc64le": 250}  # glibc has a wrapper only from 2.30
 _PATIENCE_SECONDS = 3.0
 _RAW_FILE = "faulthandler"
@@ -30,17 +29,15 @@ class Hooks:
         self._folder = folder
         os.mkdir(folder, 0o700)
 
-    def variables(self, given: Mapping[str, str]) -> dict[str, str]:
-        here = hook_folder("stacks")
-        path = os.pathsep.join(filter(None, (here, given.get("PYTHONPATH"))))
-        return {"PYTHONPATH": path, "GPUWHY_WATCH": f"{os.getpid()}:{self._folder}"}
+    def variables(self) -> dict[str, str]:
+        return {WATCH: f"{os.getpid()}:{self._folder}"}
 
     def describe(self, pids: Sequence[int], dump_calls: bool = False) -> dict[int, dict[str, Any]]:
         """The answers that came in time. With `dump_calls`, `take_calls` then has the flight recorders' dumps."""
         asked = {}
         for pid in pids:
             self._take(f"{pid}.json")  # a late answer to the question before
-            if (hook := _find_hook(pid)) and _send(pid, hook[0], _DUMP_CALLS if dump_calls else _DESCRIBE):
+            if (hook := _find_hook(pid)) and _send(pid, hook[0], DUMP_CALLS if dump_calls else DESCRIBE):
                 asked[pid] = os.path.join(self._folder, f"{pid}.json")
         _wait_until(lambda: all(map(os.path.exists, asked.values())), _PATIENCE_SECONDS * (3 if dump_calls else 1))
         return {pid: json.loads(data) for pid in asked if (data := self._take(f"{pid}.json"))}
@@ -53,9 +50,9 @@ class Hooks:
         hook, path = _find_hook(pid), os.path.join(self._folder, _RAW_FILE)
         with contextlib.suppress(OSError):
             # The job may have closed the hook's file, and opened one of its own under that number.
-            if hook and os.path.samefile(f"/proc/{pid}/fd/{hook[1]}", path) and _catches(pid, _DUMP_STACKS):
+            if hook and os.path.samefile(f"/proc/{pid}/fd/{hook[1]}", path) and _catches(pid, DUMP_STACKS):
                 os.truncate(path, 0)
-                _send(pid, hook[0], _DUMP_STACKS)
+                _send(pid, hook[0], DUMP_STACKS)
                 sizes = [0]
 
                 def has_settled() -> bool:

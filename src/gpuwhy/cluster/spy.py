@@ -61,4 +61,4 @@ def _read(pid: int, dumped: list[dict[str, Any]]) -> Spied:
 
 
 def _is_hook(frame: dict[str, Any]) -> bool:
-    return bool(frame["name"] == "_serve" and frame["filename"].endswith("sitecustomize.py"))
+    return bool(frame["name"] == "_serve" and frame["filename"].endswith("/inside/stacks.py"))

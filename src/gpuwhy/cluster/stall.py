@@ -55,7 +55,7 @@ class StallWatch:
         self._parent = os.path.dirname(folder) if self._shared else folder
         self._hooks = Hooks(os.path.join(folder, WATCH_PREFIX + "hooks"))
         self._board = Board(self._parent, self._place.launch, os.path.basename(folder))
-        return self._hooks.variables(given) | flight_recorder_variables(folder, given)
+        return self._hooks.variables() | flight_recorder_variables(folder, given)
 
     def observe(self, job: RunningJob) -> None:
         if self._board is None:

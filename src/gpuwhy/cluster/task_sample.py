@@ -82,9 +82,8 @@ def _threads(pid: int, answer: Mapping[str, Any], hooks: Hooks) -> tuple[Threads
         return tuple(tuple(Frame(*frame) for frame in frames) for frames in answer["threads"]), "hook", None, None
     if threads := hooks.raw_stacks(pid):
         return threads, "faulthandler", None, None
-    hook = (
-        "its hook does not answer" if is_hooked(pid) else "it has no hook (Python's -I, -E or -S, or a new PYTHONPATH)"
-    )
+    unhooked = "it has no hook (--no-hook; Python's -I, -E or -S; or a new PYTHONPATH)"
+    hook = "its hook does not answer" if is_hooked(pid) else unhooked
     return (), None, f"{spied.reason}, and {hook}", None
 
 

@@ -127,6 +127,12 @@ def exported(setting: Setting, **variables: str) -> str | None:
         return None
 
 
+def prove(setting: Setting) -> str | None:
+    """The command that examines this record; None for a log, or one task of several, which cannot be rerun alone."""
+    task = setting.task
+    return f"gpuwhy prove {shlex.quote(task.folder)}" if task and (task.world_size or 1) == 1 else None
+
+
 def sees_gpu(setting: Setting) -> str:
     code = _SEES_GPU.get(base_framework(setting) or "")
     return f'{python(setting)} -c "{code}"' if code else "nvidia-smi -L"
@@ -194,6 +200,8 @@ def without_folder(variable: str, value: str, path: str) -> Step:
 
 def sharper_test(incident: Incident) -> Step | None:
     """A test that tells all the candidates apart, where the failure allows one."""
+    if incident.crash:
+        return None
     if incident.symptom == "crash" and not any(seen.fault.event.emitter == "python" for seen in incident.faults):
         text = "a process died of a segmentation fault, which leaves no traceback: rerun so that Python prints where"
         return Step(text, rerun(incident, PYTHONFAULTHANDLER="1"))

@@ -115,7 +115,7 @@ class CommandLine(NamedTuple):
         if len({setting_name(option.flag).rpartition(".")[0] for option in found}) > 1:
             raise Unspellable  # several sections have such a key
         if not found:
-            return self._without_negation(flag)._appended(flag, value)
+            return self._without_negation(flag).with_added(flag, value)
         last = found[-1]
         if not value:
             return self if is_on(last.value or "") else self.with_value(last, "True")
@@ -133,12 +133,16 @@ class CommandLine(NamedTuple):
             raise Unspellable  # it takes several numbers
         return self._spliced(option.start + 1, option.end, quote(value, self.shell))
 
+    def with_word(self, at: int, value: str) -> "CommandLine":
+        """For an argument that has no flag."""
+        return self._spliced(at, at + 1, quote(value, self.shell))
+
     def _without_negation(self, flag: str) -> "CommandLine":
         name = setting_name(flag)
         opposite = name.removeprefix("no_") if name.startswith("no_") else f"no_{name}"
         return self.without(f"--{opposite}") if flag.startswith("--") else self
 
-    def _appended(self, flag: str, value: str) -> "CommandLine":
+    def with_added(self, flag: str, value: str) -> "CommandLine":
         if "--" in self.words or self._is_inside_a_string():
             raise Unspellable
         quoted = quote(value, self.shell) if value else ""

@@ -44,7 +44,7 @@ def fixes(situation: Situation, cause: str, *, is_first: bool = True, own_cure: 
             break
         if row.rank == "fallback" and steps:
             continue
-        if row.topic in topics or (cause == "memory.exhausted" and situation.saves_memory_by(row.topic)):
+        if row.topic in topics or (cause == "memory.exhausted" and situation.has_no_use_for(row.topic)):
             continue
         step = step_of(row, situation, fit.values)
         if step and row.topic:  # also when the job does it already, so that no other row says it
@@ -90,7 +90,7 @@ def _names_hold(block: bytes, situation: Situation) -> bool:
         "vendor": lambda: (situation.vendor,),
         "symptom": lambda: (situation.incident.symptom,),
         "phase": lambda: (situation.phase,),
-        "kind": lambda: (situation.kind,),
+        "kind": lambda: (situation.kind or "unknown",),
     }
     return (
         situation.program_ids.isdisjoint(listed(block, "not_program"))

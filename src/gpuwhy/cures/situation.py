@@ -8,7 +8,7 @@ from gpuwhy.cures.command_line import CommandLine, Option, is_on, setting_name
 from gpuwhy.diagnosis.failed_command import failed_command
 from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.diagnosis.job_phase import phase_of
-from gpuwhy.diagnosis.memory_kind import figures_of, kind_of
+from gpuwhy.diagnosis.memory_kind import KIND_OF_PHASE, figures_of, kind_of
 from gpuwhy.diagnosis.running_programs import places_of, programs_of, within_reach
 from gpuwhy.knowledge.cure_rows import blocks_for
 from gpuwhy.knowledge.phases import JobPhase
@@ -17,10 +17,14 @@ from gpuwhy.model.facts import Settings
 from gpuwhy.model.findings import MemoryKind
 from gpuwhy.model.units import show_size, show_version
 
+# The cures for these are those of the phase in which they usually show, wherever this job happened to fail.
+_PHASE_OF_KIND: dict[MemoryKind | None, JobPhase] = {kind: phase for phase, kind in KIND_OF_PHASE.items()}
+_OF_ACTIVATIONS = ("batch", "length", "precision")
+
 
 class Situation:
     def __init__(self, incident: Incident) -> None:
-        self.incident = incident
+        self.incident, self.ledger = incident, incident.ledger
         self.stack = programs_of(incident)
         self.programs = within_reach(self.stack)
         self.is_finished = any(program.finished for program in self.programs)
@@ -36,11 +40,11 @@ class Situation:
 
     @cached_property
     def phase(self) -> JobPhase:
-        return phase_of(self.incident)
+        return _PHASE_OF_KIND.get(self.ledger.kind if self.ledger else None) or phase_of(self.incident)
 
     @cached_property
     def kind(self) -> MemoryKind | None:
-        return kind_of(self.incident, self.phase)
+        return self.ledger.kind if self.ledger else kind_of(self.incident, self.phase)
 
     @cached_property
     def words(self) -> CommandLine:
@@ -86,6 +90,23 @@ class Situation:
         other_section = r"(?:val|eval|test)\w*\." if self.trains else r"train\w*\."
         return [option for option in found if not re.search(rf"(?<![a-z]){other_section}", option.flag)]
 
+    def has_no_use_for(self, topic: str) -> bool:
+        """The job saves memory in that way already, or the ledger shows that it would not help."""
+        if (ledger := self.ledger) is None:
+            return self.saves_memory_by(topic)
+        census = ledger.census
+        useless = {
+            **dict.fromkeys(_OF_ACTIVATIONS, ledger.kind in ("weights", "optimizer", "growth", "kept_graph")),
+            **dict.fromkeys(("checkpointing", "no_grad"), ledger.kind not in ("activations", None)),
+            "fragmentation": ledger.kind != "fragmentation",
+            "optimizer": ledger.need.optimizer < ledger.room_bytes / 5,
+            "shard": ledger.fixed_bytes < ledger.room_bytes / 4,
+            "quantise": ledger.need.weights < ledger.room_bytes / 5,
+        }
+        done = {"precision": census.autocast, "no_grad": census.records_gradients is False}
+        done["checkpointing"] = census.records_gradients is False and self.phase != "backward"
+        return bool(useless.get(topic) or done.get(topic)) or self.saves_memory_by(topic)
+
     def saves_memory_by(self, topic: str) -> bool:
         if topic == "batch":
             return bool(self.batches) and all(batch.value == "1" for batch in self.batches)
@@ -119,6 +140,7 @@ class Situation:
             "wanted": figures.wanted_bytes and show_size(figures.wanted_bytes),
             "total": figures.total_bytes and show_size(figures.total_bytes),
             "gpus": cards > 1 and str(cards),
+            **(incident.crash.site.values if incident.crash else {}),
             "free_share": free >= 0.1 and f"{int(free * 100) / 100:g}",
         }
         return {name: value for name, value in known.items() if value and isinstance(value, str)}

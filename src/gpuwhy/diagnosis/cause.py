@@ -25,6 +25,7 @@ class Answer(NamedTuple):
     summary: str = ""  # for a contradicted cause, why; the cause's title if empty
     evidence: tuple[Evidence, ...] = ()
     cure: str | None = None  # where what showed the cause has a cure of its own
+    where: Where | None = None  # only the fields that it knows better than the traceback
 
 
 UNKNOWN = Answer("unknown")

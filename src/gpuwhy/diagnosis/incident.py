@@ -5,17 +5,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice, takewhile
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gpuwhy.diagnosis.fates import Seen
 from gpuwhy.diagnosis.outcome import Outcome, outcomes
 from gpuwhy.diagnosis.root_fault import Root, root_fault
+from gpuwhy.inside.own_code import is_own
 from gpuwhy.knowledge.cuda_releases import cuda_of_driver
 from gpuwhy.knowledge.gpu_models import capability_of
 from gpuwhy.knowledge.priors import priors
 from gpuwhy.knowledge.wheels import tensorflow_cuda, torch_wheel_architectures
 from gpuwhy.model.event_types import Event, Frame, Output
 from gpuwhy.model.facts import (
+    Assessment,
     Build,
     Command,
     Device,
@@ -24,29 +26,32 @@ from gpuwhy.model.facts import (
     Fault,
     Holder,
     Library,
+    Look,
     LooseFrames,
     Package,
     Platform,
     Reservation,
     Task,
     Variable,
+    observed,
 )
-from gpuwhy.model.findings import Evidence
+from gpuwhy.model.findings import Evidence, ReportWarning
 from gpuwhy.model.symptoms import Symptom
 from gpuwhy.model.units import Version
+
+if TYPE_CHECKING:
+    from gpuwhy.diagnosis.fatal_crash import FatalCrash
+    from gpuwhy.diagnosis.ledger import Ledger
 
 Kind = TypeVar("Kind")
 _ABSURD_BYTES = 1 << 50  # no shape is this wrong: a size was never set
 _MOST_CALLS = 200
-_LIBRARY_CODE = (
-    r"-packages[/\\]|[/\\]lib[/\\](?:python[\d.]*|multiprocessing)[/\\]|[/\\]Lib[/\\]|^<(?!stdin|string|ipy)|\.pyx$"
-    r"|runpy|[/\\]bin[/\\][\w-]+$"
-)
+_OF_A_LOADERS_WORKER = r"DataLoader worker|encountered in worker"
 
 
 def user_frame(frames: Sequence[Frame]) -> Frame | None:
     """The innermost frame of the user's own code."""
-    return next((frame for frame in reversed(frames) if not re.search(_LIBRARY_CODE, frame.file)), None)
+    return next((frame for frame in reversed(frames) if is_own(frame.file)), None)
 
 
 def carried_architectures(build: Build | None) -> tuple[str, ...]:
@@ -69,6 +74,10 @@ class Setting:
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return self._by_kind[kind]  # type: ignore[return-value]
+
+    def looks(self, shape: type[Kind]) -> list[tuple[str, Kind]]:
+        """What the hook saw of this shape, each with the path of its file."""
+        return [(look.source.source, look.seen) for look in self.all(Look) if isinstance(look.seen, shape)]
 
     @cached_property
     def task(self) -> Task | None:
@@ -171,7 +180,36 @@ class Incident(Setting):
         self.symptom: Symptom = "handle_failed" if at_handle else self.fault.symptom
 
     @cached_property
+    def ledger(self) -> "Ledger | None":
+        """What held the memory, if the hook counted it at this failure."""
+        if not self.all(Look):  # a log alone cannot spare the time to import it
+            return None
+        from gpuwhy.diagnosis.ledger import ledger_of
+
+        return ledger_of(self)
+
+    @cached_property
+    def last_crash(self) -> "FatalCrash | None":
+        """The crash in which the failure ended, even if it is only the abort after an error."""
+        if not self.all(Look):
+            return None
+        from gpuwhy.diagnosis.fatal_crash import fatal_crash
+
+        return fatal_crash(self)
+
+    @property
+    def crash(self) -> "FatalCrash | None":
+        """The same, if no error says more."""
+        return self.last_crash if self.last_crash and self.last_crash.is_the_failure else None
+
+    @cached_property
     def priors(self) -> dict[str, float]:
+        if self.crash:
+            kind = self.crash.site.kind
+            is_sound = kind != "import" and (self.had_worked or (self.build is not None and self.build.cuda == ()))
+            return priors("crash", f"{kind}/sound" if is_sound else None, kind)
+        if self.symptom == "crash" and re.search(_OF_A_LOADERS_WORKER, self.fault.source.text):
+            return priors("crash", "loader")
         if self.symptom == "crash" and self.build and self.build.cuda == ():
             return {}  # a build without CUDA loads none of its libraries
         if self.asked_the_absurd:
@@ -279,6 +317,13 @@ class Incident(Setting):
         order = {"failure": 0, "before": 1, "pasted": 2, "now": 3}
         looks = [device for device in self.devices if device.total_bytes and device.index in (self.card_index, None)]
         return min(looks, key=lambda device: order[device.moment], default=None)
+
+
+def incident_at(outcome: Outcome, seen: Assessment | ReportWarning) -> Incident:
+    """For what no error tells of: a cause that `check` finds, or a warning that has cures."""
+    source = seen.evidence[0] if seen.evidence else Evidence("gpuwhy", None, seen.summary)
+    fault = observed("child_failed", source, "aside", "gpuwhy")
+    return Incident(outcome._replace(faults=[]), Root(fault, fault, fault.event))
 
 
 def incident_of(facts: Sequence[Fact]) -> Incident | None:

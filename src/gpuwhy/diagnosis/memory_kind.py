@@ -1,7 +1,7 @@
 """What filled the card, where the figures, the phase or a record's timeline show it."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.diagnosis.occupancy import out_of_memory
@@ -9,7 +9,7 @@ from gpuwhy.knowledge.phases import JobPhase
 from gpuwhy.model.facts import Allocation
 from gpuwhy.model.findings import Background, MemoryKind
 
-_BY_PHASE: dict[JobPhase, MemoryKind] = {"loading": "weights", "optimizer": "optimizer"}
+KIND_OF_PHASE: dict[JobPhase, Literal["weights", "optimizer"]] = {"loading": "weights", "optimizer": "optimizer"}
 _FILL_BY_DESIGN = ("loading", "resuming", "warmup", "saving", "generating")
 _LEAST_RISES, _LEAST_SECONDS = 6, 5
 
@@ -26,20 +26,21 @@ def figures_of(incident: Incident) -> Allocation:
 
 
 def kind_of(incident: Incident, phase: JobPhase) -> MemoryKind | None:
+    """A guess, for a failure that has no ledger."""
     figures = figures_of(incident)
     share = (figures.wanted_bytes or 0) / figures.total_bytes if figures.total_bytes else 0
     if share > 1:
         return "one_tensor"
     if phase not in _FILL_BY_DESIGN and steady_growth(incident):
         return "growth"
-    if phase not in _BY_PHASE and stranded_bytes(figures):
+    if phase not in KIND_OF_PHASE and stranded_bytes(figures):
         return "fragmentation"
     if incident.called(r":(?:nested_concat|torch_pad_and_concatenate)$"):
         return "growth"
     if incident.called(r"cache_utils\.py:update$|kv_cache", innermost=3):
         return "cache"
     # A small request may be only the last straw, on a card that is full of weights.
-    return "activations" if phase in ("forward", "backward") and share > 0.04 else _BY_PHASE.get(phase)
+    return "activations" if phase in ("forward", "backward") and share > 0.04 else KIND_OF_PHASE.get(phase)
 
 
 def stranded_bytes(figures: Allocation) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpuwhy.diagnosis.cause import Answer
 from gpuwhy.diagnosis.incident import Incident
-from gpuwhy.model.facts import Assessment, Support
+from gpuwhy.model.facts import Assessment, Look, Support
 from gpuwhy.model.findings import Confidence
 
 # How much each grade of evidence multiplies a cause's prior.
@@ -62,7 +62,9 @@ def _confidence(incident: Incident, first: Ranked, rivals: list[Ranked]) -> Conf
     support = first.answer.support
     if first.assessment:
         return "certain" if support == "shown" else "likely" if support == "supported" else "possible"
-    specificity = incident.fault.specificity
+    looks = {look.source.source for look in incident.all(Look)}
+    is_measured = any(each.source in looks for each in first.answer.evidence)  # so the error's wording does not matter
+    specificity = "exact" if is_measured else incident.fault.specificity
     if specificity == "guessed" and not incident.is_borne_out(first.answer.evidence):
         return "possible"
     if support == "shown":

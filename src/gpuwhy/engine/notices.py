@@ -6,8 +6,9 @@ from gpuwhy.diagnosis.fates import Seen
 from gpuwhy.diagnosis.fellow_processes import exposed_parameter_server
 from gpuwhy.diagnosis.incident import Incident, Setting
 from gpuwhy.diagnosis.outcome import Outcome
+from gpuwhy.engine.waste import nan_warning
 from gpuwhy.knowledge.gpu_variables import misspelt
-from gpuwhy.model.facts import Fault, Variable
+from gpuwhy.model.facts import Fault, SpoiltLoss, Variable
 from gpuwhy.model.findings import ReportWarning, Unchecked
 from gpuwhy.model.symptoms import Symptom, traits
 from gpuwhy.model.units import show_size
@@ -26,6 +27,8 @@ def warnings_of(setting: Setting, faults: list[Seen], causes: list[str]) -> Iter
                 "env.typo", f"{variable.name} is read by nothing; did you mean {meant}?", (variable.source,)
             )
     blamed = causes[0] if causes else ""
+    if spoilt := setting.all(SpoiltLoss):
+        yield nan_warning(min(spoilt, key=lambda each: each.first.step or 0))  # of many ranks, the first
     if blamed != "memory.sibling" and (server := exposed_parameter_server(setting)):
         summary = (
             "a parameter server can see the GPUs, and will reserve their memory; start it with CUDA_VISIBLE_DEVICES="

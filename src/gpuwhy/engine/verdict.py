@@ -8,23 +8,27 @@ from gpuwhy.cures.selection import fixes, next_test
 from gpuwhy.cures.situation import Situation
 from gpuwhy.diagnosis.across_tasks import with_joint_facts
 from gpuwhy.diagnosis.cause import UNKNOWN
-from gpuwhy.diagnosis.incident import Incident, Setting
+from gpuwhy.diagnosis.incident import Incident, Setting, incident_at
 from gpuwhy.diagnosis.outcome import Outcome, outcomes
 from gpuwhy.diagnosis.ranker import Ranked, is_at_least, rank
 from gpuwhy.diagnosis.ranks import first_rank, with_rank_details
-from gpuwhy.diagnosis.root_fault import Root
+from gpuwhy.diagnosis.seen_values import were_checked
 from gpuwhy.engine.background import background_of
 from gpuwhy.engine.inspection import with_inspection
 from gpuwhy.engine.notices import other_failures, other_launches, unchecked_of, warnings_of
+from gpuwhy.engine.waste import is_read_again, with_cures
 from gpuwhy.knowledge.priors import priors
-from gpuwhy.model.facts import Assessment, Fact, observed
-from gpuwhy.model.findings import Evidence, Finding, Report, ReportWarning, RuledOut, Step, Unchecked, Where
+from gpuwhy.knowledge.waste import NAN
+from gpuwhy.model.facts import Assessment, Fact
+from gpuwhy.model.findings import Finding, Report, ReportWarning, RuledOut, Step, Unchecked, Where
 from gpuwhy.model.symptoms import traits
 
 MOST_FINDINGS = 5
 _SEEN_IN_THE_ERROR = ("stack.cache", "memory.budget")  # in where it was raised, or in its figures
+_SEEN_BY_THE_CHECKS = ("code.index", "code.numeric")  # which a job may report in any words of its own
 _SEEN_IN_THE_LAUNCH = {"device.hidden", "stack.arch", "stack.driver_old"}
-_CAME_TRUE = {"gpu.busy": "memory.taken", "env.hides_gpus": "device.hidden"}  # the warning is then the finding
+# The warning is then the finding.
+_CAME_TRUE = {"gpu.busy": "memory.taken", "env.hides_gpus": "device.hidden", NAN: "code.numeric"}
 
 
 def diagnose(facts: Sequence[Fact]) -> Report:
@@ -35,7 +39,7 @@ def diagnose(facts: Sequence[Fact]) -> Report:
     others = [Incident(each) for each in earlier[:10] if each.state == "failed"]
     if outcome.state != "failed" and not pointing:
         return _no_failure(outcome, measured, others)
-    incident = Incident(outcome) if outcome.state == "failed" else _measured_incident(outcome, pointing[0])
+    incident = Incident(outcome) if outcome.state == "failed" else incident_at(outcome, pointing[0])
     if others and not outcome.is_post and _only_failed_to_restart(incident):
         incident, others = others[0], [incident, *others[1:]]
     ranked = ranking(incident, measured)
@@ -52,10 +56,11 @@ def diagnose(facts: Sequence[Fact]) -> Report:
     return Report(
         True,
         tuple(findings),
-        _warnings(incident, list(warnings_of(incident, incident.faults, causes)), *causes[:1]),
+        _warnings(outcome, incident, list(warnings_of(incident, incident.faults, causes)), *causes[:1]),
         tuple(RuledOut(each.cause, each.answer.summary) for each in ranked if each.answer.support == "contradicted"),
         _unique(unchecked),
         background=background if incident.faults else background._replace(error=None),
+        memory=incident.ledger.shares if incident.ledger else None,
     )
 
 
@@ -64,19 +69,12 @@ def _no_failure(outcome: Outcome, measured: list[Assessment], earlier: list[Inci
     return Report(
         False,
         (),
-        _warnings(setting, list(warnings_of(setting, outcome.faults, []))),
+        _warnings(outcome, setting, list(warnings_of(setting, outcome.faults, []))),
         tuple(RuledOut(each.cause, each.summary) for each in measured if each.support == "contradicted"),
         _unique(setting.all(Unchecked)),
         background=background_of(setting, list(other_launches(outcome, earlier))),
         ending=outcome.state,
     )
-
-
-def _measured_incident(outcome: Outcome, first: Assessment) -> Incident:
-    """`check` finds causes where no job has failed."""
-    source = first.evidence[0] if first.evidence else Evidence("gpuwhy", None, first.summary)
-    fault = observed("child_failed", source, "aside", "gpuwhy")
-    return Incident(outcome._replace(faults=[]), Root(fault, fault, fault.event))
 
 
 def _only_failed_to_restart(incident: Incident) -> bool:
@@ -97,7 +95,7 @@ def ranking(incident: Incident, measured: Sequence[Assessment] = (), also: Seque
     what the facts show against any cause."""
     fitting = incident.priors
     answers = {cause: CAUSES[cause].assess(incident) for cause in (*fitting, *also)}
-    further = set(_SEEN_IN_THE_ERROR)
+    further = {*_SEEN_IN_THE_ERROR, *(_SEEN_BY_THE_CHECKS if were_checked(incident) else ())}
     if traits(incident.symptom).vague:
         plain = (seen.fault for seen in incident.faults[:200] if not seen.survived and seen.fault.weight != "clue")
         exact = (each.symptom for each in plain if not each.is_read_by_its_words and not traits(each.symptom).vague)
@@ -125,7 +123,7 @@ def _finding(situation: Situation, ranked: Ranked, *, is_first: bool) -> Finding
     message = incident.fault if given is None and [cause.id] == list(incident.priors)[:1] else None
     quoted = [*ranked.answer.evidence, incident.fault.source, incident.reported.source]
     if given is None:
-        quoted = [incident.fault.source, *quoted]
+        quoted = [incident.fault.source, *quoted, *(incident.last_crash.evidence if incident.last_crash else ())]
     elif given.evidence and (given.separate or not incident.faults):
         quoted = list(given.evidence)
     own_cure = ranked.answer.cure or (message and message.cure)
@@ -135,7 +133,7 @@ def _finding(situation: Situation, ranked: Ranked, *, is_first: bool) -> Finding
         cause.id,
         confidence,
         ranked.answer.summary or (message and message.says) or _seen(incident, ranked),
-        (given and given.where) or with_rank_details(incident, _where(incident)),
+        (given and given.where) or with_rank_details(incident, _where(incident)).updated(ranked.answer.where),
         tuple({(each.source, each.line, each.text[:60]): each for each in quoted}.values()),
         tuple(fix),
         test,
@@ -153,6 +151,8 @@ def _test(situation: Situation, ranked: Ranked) -> Step:
 
 def _seen(incident: Incident, ranked: Ranked) -> str:
     """For a cause that has no figures to give, the words that point to it."""
+    if incident.crash:
+        return incident.crash.site.summary
     cited = (seen.fault for seen in incident.faults if seen.fault.source in ranked.answer.evidence[:1])
     fault = incident.fault if incident.fault.source in ranked.answer.evidence[:1] else next(cited, incident.fault)
     line = fault.words or fault.source.text
@@ -174,7 +174,7 @@ def _where(incident: Incident) -> Where:
         host, rank, gpu, card.uuid if card else None, incident.fault.kernel or next(filter(None, named), None),
         frame.file if frame else None, frame.line if frame else None,
         incident.known_card_index if gpu is not None else None,
-    )  # fmt: skip
+    ).updated(incident.last_crash and incident.last_crash.where)  # fmt: skip
 
 
 def _with_other_posts(findings: list[Finding], others: list[Incident]) -> list[Finding]:
@@ -195,14 +195,18 @@ def _with_other_posts(findings: list[Finding], others: list[Incident]) -> list[F
     return [*kept[:1], *extra, *kept[1:]]
 
 
-def _warnings(setting: Setting, derived: list[ReportWarning], cause: str = "") -> tuple[ReportWarning, ...]:
+def _warnings(
+    outcome: Outcome, setting: Setting, derived: list[ReportWarning], cause: str = ""
+) -> tuple[ReportWarning, ...]:
     """One of each; what `run` saw for itself replaces what is only inferred."""
-    given = [warning for warning in setting.all(ReportWarning) if _CAME_TRUE.get(warning.id) != cause]
+    noted = setting.all(ReportWarning)
+    given = [warning for warning in noted if not is_read_again(warning, [*noted, *derived])]
     measured = {warning.id for warning in given}
     unique: dict[tuple[str, str], ReportWarning] = {}
     for warning in [*given, *(each for each in derived if each.id not in measured)]:
         unique.setdefault((warning.id, warning.summary), warning)
-    return tuple(sorted(unique.values(), key=lambda warning: warning.id.startswith("harmless.")))
+    cured = (with_cures(warning, outcome) for warning in unique.values() if _CAME_TRUE.get(warning.id) != cause)
+    return tuple(sorted(cured, key=lambda warning: warning.id.startswith("harmless.")))
 
 
 def _unique(unchecked: list[Unchecked]) -> tuple[Unchecked, ...]:

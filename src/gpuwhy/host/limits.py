@@ -41,6 +41,16 @@ class Limits:
             *_space(os.path.join(self._root, "dev/shm")),
         )
 
+    def held_and_room(self) -> tuple[int | None, int | None]:
+        """What a group with a limit holds, and how much more RAM can be had. The page cache counts as room."""
+        now = self.read()
+        if not (self._group and self._limit and now.cgroup_used_bytes):
+            return None, now.available_bytes
+        figures = _figures(os.path.join(self._group, "memory.stat"))
+        cache = sum(figures.get(f"total_{name}", figures.get(name, 0)) for name in ("active_file", "inactive_file"))
+        held = now.cgroup_used_bytes - cache
+        return held, max(min(self._limit - held, now.available_bytes or self._limit), 0)
+
 
 def host_memory() -> HostMemory:
     return Limits().read()

@@ -66,6 +66,12 @@ def cpu_seconds(pid: int) -> float:
     return int((read(pid, "schedstat").split() or [b"0"])[0]) / 1e9
 
 
+def private_bytes(pid: int) -> int:
+    """Its RAM, without files and shared memory."""
+    pages = read(pid, "statm").split()
+    return (int(pages[1]) - int(pages[2])) * os.sysconf("SC_PAGE_SIZE") if pages else 0
+
+
 def ancestors(pid: int) -> Iterator[int]:
     """Its parent first."""
     for _ in range(256):  # a reused pid could make a loop

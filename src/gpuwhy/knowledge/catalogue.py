@@ -22,7 +22,7 @@ class Row(NamedTuple):
     example: tuple[str, ...] = ()
     near_miss: str = ""
     symptom: Symptom | None = None
-    harmless: str | None = None  # in place of a symptom, the id of a warning
+    warning: str | None = None  # in place of a symptom, the id of a warning
     before: str = ""
     then: str = ""
     fields: Mapping[str, str] = {}  # patterns for details that stand anywhere in the message
@@ -56,6 +56,10 @@ class Catalogue:
                 indices.append(self._first_lines.count("\n", 0, at))
             self._rows_with[literal] = indices
         return [self.row(index) for index in indices]
+
+    def literals_of(self, warning: str) -> list[str]:
+        blocks = (block for block in self.blocks if warning.encode() in block)
+        return [quoted[1:-1] for block in blocks for quoted in QUOTED.findall(block.partition(b"\n")[0].decode())]
 
     def row(self, index: int) -> Row:
         if index not in self._rows:

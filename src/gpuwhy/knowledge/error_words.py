@@ -33,6 +33,10 @@ FRAMEWORK_PACKAGES = (
     r"-packages[/\\](?:torch|tensorflow\w*|jax\w*|paddle|vllm|sglang|deepspeed|onnxruntime"
     r"|mxnet)[/\\](?!utils.data|serialization)"
 )
+# What a process raises there when the one at the other end has gone. A sender's socket is removed as it exits.
+PROCESS_PIPES = r"(?<!torch.)multiprocess(?:ing)?[/\\](?:connection|reduction)\.py$"
+CLOSED_PIPE_CLASSES = ("EOFError", "ConnectionResetError")
+UNREACHED_SENDER_CLASSES = ("ConnectionRefusedError", "FileNotFoundError")
 # Mistakes in a program or its inputs, whatever their message mentions.
 ORDINARY_CLASSES = (
     r"(?:Attribute|File\w+|Indentation|Index|[A-Za-z]+ADirectory|Key|ModuleNotFound|Name|Permission|Syntax|Tab|Type"

@@ -152,6 +152,21 @@ _TABLE: dict[str, str] = {
     "ordinary_error": "not_gpu",
     "unclear_error": "not_gpu",
     "float_trap": "stack.known_bug",
+    # By where it crashed (diagnosis/crash_site.py). An install is "sound" if the job worked on it, or it has no CUDA.
+    "crash/own": "code.crash",
+    "crash/sent": "host.killed",
+    "crash/shared_memory": "host.shm",
+    "crash/mapped_file": "host.disk",
+    "crash/bus_error": "host.shm host.disk host.memory code.crash",
+    "crash/import": "stack.extension stack.lib_mismatch code.crash stack.known_bug",
+    "crash/vendor": "stack.lib_mismatch code.crash stack.known_bug stack.driver_broken",
+    "crash/loader": "code.crash host.shm stack.known_bug",  # a data loader's worker runs nothing on the GPU
+    "crash/own_line": "code.crash stack.lib_mismatch stack.extension stack.known_bug",
+    "crash/package_line": "stack.lib_mismatch stack.extension code.crash stack.lib_missing stack.known_bug",
+    **dict.fromkeys(
+        ("crash/package", "crash/interpreter", "crash/vendor/sound", "crash/package_line/sound"),
+        "code.crash stack.known_bug stack.extension",
+    ),
     **dict.fromkeys(
         ("crash/torch", "crash/tensorflow", "crash/jax", "crash/paddle"),
         "stack.lib_mismatch stack.extension stack.lib_missing stack.known_bug",

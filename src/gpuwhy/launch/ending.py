@@ -12,6 +12,7 @@ from gpuwhy.host.task_place import speaks_first
 from gpuwhy.launch import console
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
 from gpuwhy.launch.monitor.process_tracker import Tracker
+from gpuwhy.launch.monitor.waste_watch import WasteWatch
 from gpuwhy.launch.plan import Plan
 from gpuwhy.launch.process.channels import Channel
 from gpuwhy.launch.process.job_process import JobProcess
@@ -32,6 +33,7 @@ class Ending(NamedTuple):
     recorder: Recorder
     sampler: Sampler
     tracker: Tracker | None
+    waste: WasteWatch | None
     process: JobProcess
     channels: Mapping[int, Channel]
     kernel_log: KernelLog
@@ -44,6 +46,8 @@ class Ending(NamedTuple):
         self.sampler.finish(self.process.pids, _NVML_SECONDS)
         if self._was_interrupted(ended):
             recorder.update(interrupted=True, failed=False)
+        if self.waste:
+            self.waste.finish(aloud=not recorder.record.failed)  # a failure's report has its warnings
         xids = False
         with recorder.shielded("the kernel log"):
             xids = self._read_kernel()

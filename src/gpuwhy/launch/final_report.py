@@ -1,16 +1,19 @@
-"""The diagnosis of a launch that has just ended. Only a launch that may have failed imports this."""
+"""The diagnosis of a launch, from its recorder. Only a launch with something to explain imports this."""
 
 import contextlib
 import os
 import shlex
 import sys
 
+from gpuwhy.diagnosis.outcome import outcomes
 from gpuwhy.engine import verdict
+from gpuwhy.engine.waste import with_cures
 from gpuwhy.host.task_place import is_one_of_several
 from gpuwhy.launch.changes import changed_files, differences
 from gpuwhy.logs.inputs import read_inputs, read_text
 from gpuwhy.model.errors import InputError
-from gpuwhy.model.findings import Report, Unchecked
+from gpuwhy.model.facts import Fact
+from gpuwhy.model.findings import Report, ReportWarning, Unchecked
 from gpuwhy.record import store
 from gpuwhy.record.file_names import OUTPUT_FILE
 from gpuwhy.record.load import parse_timeline
@@ -26,12 +29,20 @@ def diagnose(recorder: Recorder) -> Report:
     if recorder.folder and recorder.error is None:
         with contextlib.suppress(InputError):
             return verdict.diagnose(read_inputs([recorder.folder]))
+    why = f"the record could not be written: {recorder.error.strerror if recorder.error else 'it has gone'}"
+    return verdict.diagnose([*_facts_in_memory(recorder), Unchecked("the side logs", why)])
+
+
+def with_its_cures(warning: ReportWarning, recorder: Recorder) -> ReportWarning:
+    return with_cures(warning, outcomes(_facts_in_memory(recorder))[0])
+
+
+def _facts_in_memory(recorder: Recorder) -> list[Fact]:
     folder = recorder.folder or "record"
     facts = record_facts(folder, recorder.record, parse_timeline(recorder.timeline()))
     with contextlib.suppress(InputError):
         facts += read_text(recorder.output.text().decode(errors="replace"), os.path.join(folder, OUTPUT_FILE))
-    why = f"the record could not be written: {recorder.error.strerror if recorder.error else 'it has gone'}"
-    return verdict.diagnose([*facts, Unchecked("the side logs", why)])
+    return facts
 
 
 def add_history(recorder: Recorder) -> None:

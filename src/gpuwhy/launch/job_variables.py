@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from gpuwhy.host import processes
 from gpuwhy.knowledge.gpu_variables import misspelt
+from gpuwhy.launch.hook_variables import without_outer_hook
 
 _PREFIXES = (
     "CUDA_", "CUDNN_", "CUBLAS", "NVIDIA_", "NCCL_", "GLOO_", "TORCH_", "PYTORCH_", "TORCHINDUCTOR_", "TORCHDYNAMO_",
@@ -31,7 +32,7 @@ _LONGEST_VALUE = 8192
 
 def given_variables() -> dict[str, str]:
     """The environment that gpuwhy was given. In the C locale, Python has since added LC_CTYPE to it."""
-    variables = dict(os.environ)
+    variables = without_outer_hook(os.environ)
     original = processes.read(os.getpid(), "environ").split(b"\0")
     if len(original) > 1 and variables.pop("LC_CTYPE", None) is not None:
         for entry in original:

@@ -34,3 +34,4 @@ class Plan(NamedTuple):
     record_parent: str | None = None
     observers: Sequence[Observer] = ()
     rerun: bool = False  # an experiment: not explained, not in the history, and its children end with it
+    hook: bool = True

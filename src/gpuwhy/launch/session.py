@@ -18,8 +18,10 @@ from gpuwhy.host.threads import start_thread
 from gpuwhy.launch import console, preflight
 from gpuwhy.launch.ending import Ending
 from gpuwhy.launch.first_record import first_record
+from gpuwhy.launch.hook_variables import hook_variables
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
 from gpuwhy.launch.monitor.process_tracker import Tracker
+from gpuwhy.launch.monitor.waste_watch import WasteWatch
 from gpuwhy.launch.plan import Observer, Plan, RunningJob
 from gpuwhy.launch.process.channels import Channel, open_channels
 from gpuwhy.launch.process.job_process import JobProcess, finish_unless_ended
@@ -90,6 +92,7 @@ class _Session:
             self._sampler.reserved = [gpu.uuid or "" for gpu in reserved.gpus] if reserved else []
         self._tether: Tether | None = None
         self._tracker: Tracker | None = None
+        self._waste: WasteWatch | None = None
         self._ended = threading.Event()
         self._being_ended = threading.Lock()
 
@@ -119,11 +122,11 @@ class _Session:
         sampler.launched()
         recorder.update(pid=process.pid)
         with recorder.shielded("the job's processes"):
-            self._watch(process)
+            self._watch(process, channels)
         status = process.wait()
         self._ended.set()
         recorder.update(status=status, failed=status != 0, seconds=round(time.monotonic() - start, 3))
-        ending = Ending(self._plan, recorder, sampler, self._tracker, process, channels, kernel_log, kills)
+        ending = Ending(self._plan, recorder, sampler, self._tracker, self._waste, process, channels, kernel_log, kills)
 
         def conclude() -> None:
             self._being_ended.acquire()  # an observer that has ended the first process has yet to end the rest
@@ -137,11 +140,17 @@ class _Session:
         finish_unless_ended(conclude, ending.apologise)
         return status
 
-    def _watch(self, process: JobProcess) -> None:
+    def _watch(self, process: JobProcess, channels: dict[int, Channel]) -> None:
         tell = self._tether.tell if self._tether else lambda _: None
         tell([process.pid])
         self._tracker = Tracker(self._recorder, self._variables, process.pids, lambda: self._sampler.job_pids, tell)
         self._sampler.on_news = self._tracker.look_now
+
+        def warn(warning: ReportWarning) -> None:
+            console.warn(warning, mid_line=2 in channels and channels[2].ends_mid_line)
+
+        if not self._plan.rerun:
+            self._waste = WasteWatch(self._recorder, self._sampler, process.pids, warn)
 
         def end(grace_seconds: float) -> None:
             with self._being_ended:
@@ -197,6 +206,9 @@ class _Session:
             else:
                 extra |= dump
         self._variables |= extra
+        if self._plan.hook:
+            with recorder.shielded("the hook"):
+                self._variables |= hook_variables(recorder.folder, self._variables)
         for observer in self._plan.observers:
             self._variables |= observer.variables(recorder.folder, self._variables)
 

@@ -13,7 +13,7 @@ from gpuwhy.logs.signature import Hit, compiled, match_around
 from gpuwhy.logs.unknown_text import guess, names_a_gpu
 from gpuwhy.model.event_types import SCHEDULERS, Event
 from gpuwhy.model.facts import Fact, Fault, Specificity
-from gpuwhy.model.findings import ReportWarning
+from gpuwhy.model.findings import ReportWarning, Step, Where
 from gpuwhy.model.symptoms import Symptom, symptom_of_exit, traits
 
 _NO_TROUBLE = ("launch", "post", "shutdown")
@@ -46,7 +46,7 @@ def classified(passage: Passage, found: Found, events: Events) -> Iterator[tuple
     telling = [span for span, own in faults.items() if own and not traits(own[0].symptom).echo]
     last_of_chain = {span.chain: span for span in telling}
     for span, own in faults.items():
-        yield from ((each.hit.start, _warning(each)) for each in read[span] if each.row.harmless)
+        yield from ((each.hit.start, _warning(each)) for each in read[span] if each.row.warning)
         if span.event.form in _NO_TROUBLE or span.event.status == 0 or (span.event.frames and not own):
             yield span.start, span.event
         # Of a chain of exceptions, those that say why; failing that, the last.
@@ -88,7 +88,7 @@ def _by_number(row: Row, hit: Hit) -> Row:
 def _stands_alone(reading: Reading) -> bool:
     """Whether it counts on a line with no sign of trouble."""
     row = reading.row
-    return bool(row.harmless) or row.emitter == "any" or (row.emitter == "error" and reading.length >= _DISTINCTIVE)
+    return bool(row.warning) or row.emitter == "any" or (row.emitter == "error" and reading.length >= _DISTINCTIVE)
 
 
 def _is_on_its_line(reading: Reading) -> bool:
@@ -104,14 +104,17 @@ def _applies(row: Row, event: Event) -> bool:
 
 
 def _warning(reading: Reading) -> ReportWarning:
-    return ReportWarning(reading.row.harmless or "", reading.row.says or "", (reading.hit.source,))
+    row, hit = reading.row, reading.hit
+    summary = compiled(r"\{(\w+)\}").sub(lambda name: hit.groups.get(name[1], name[0]), row.says or "")
+    where = Where(hit.origin.process.host, hit.origin.process.rank)
+    return ReportWarning(row.warning or "", summary, (hit.source,), where, (Step(row.cure),) if row.cure else ())
 
 
 def _faults(span: Span, own: list[Reading], of_a_gpu_job: Callable[[], bool]) -> Iterator[Fault]:
     event = span.event
     is_firm = event.form in ("uncaught", "exit", "stop", "interrupt")
-    harmless = [each for each in own if each.row.harmless and each.hit.start < span.start + 300]
-    if event.form in _NO_TROUBLE or event.status == 0 or (harmless and not is_firm):
+    warned = [each for each in own if each.row.warning and each.hit.start < span.start + 300]
+    if event.form in _NO_TROUBLE or event.status == 0 or (warned and not is_firm):
         return
     known = [each for each in own if each.row.symptom]
     telling = [each for each in known if each.row.symptom != "unknown_gpu_error" and each.row.level != "clue"]

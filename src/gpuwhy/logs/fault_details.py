@@ -71,7 +71,9 @@ def fault_from_row(span: Span, reading: Reading, changes: dict[str, str]) -> Fau
 def _clause(hit: Hit, length: int) -> str:
     passage = hit.passage
     rest = passage.flat[hit.start + length : min(passage.line_end(passage.piece_at(hit.start)), hit.start + 200)]
-    opening, closing = compiled(_CLAUSES).split(hit.line_before()[-60:])[-1], compiled(_CLAUSES).split(rest)[0]
+    before = hit.line_before()
+    before = before[-60:].partition(" ")[2] if len(before) > 60 else before
+    opening, closing = compiled(_CLAUSES).split(before)[-1], compiled(_CLAUSES).split(rest)[0]
     return (opening + passage.flat[hit.start : hit.start + length] + closing).strip(" .")
 
 

@@ -183,6 +183,7 @@ def _walk(top: str) -> Iterator[str | Fact]:
         yield from notes
         entries = [entry for entry in entries if not entry.name.startswith(MARK_PREFIXES) and entry.name not in older]
         entries = [entry for entry in entries if not is_trackers_own(entry.path)] if "run-" in folder else entries
+        entries = [entry for entry in entries if entry.name not in structured]
         folders = [entry.path for entry in reversed(entries) if _kind(entry) == "folder"]
         if folders[1:] and any(os.path.exists(f"{each}/{name}") for each in folders for name in _TASK_FILES):
             from gpuwhy.record.launch_groups import choose_launch
@@ -192,9 +193,9 @@ def _walk(top: str) -> Iterator[str | Fact]:
         pending += folders
         for entry in entries:
             kind = _kind(entry)
-            if kind == "file" and entry.name not in structured:
+            if kind == "file":
                 yield entry.path
-            elif kind not in ("file", "folder"):
+            elif kind != "folder":
                 yield Unchecked(entry.path, kind)
 
 

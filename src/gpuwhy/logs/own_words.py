@@ -2,7 +2,7 @@
 
 import re
 
-_HEAD = r"error\[[a-z_.]{3,40}\]: |error: the job failed|gpuwhy: "
+OWN_HEADING = r"error\[[a-z_.]{3,40}\]: |error: the job failed|gpuwhy: "
 _ENDED_A_HANG = "; ending the job"  # nothing else in the log says why it got SIGTERM
 _BODY = r"\s*$|[a-z ]{12}: | {14}|[ \d]{11} \|| {10}-->"
 
@@ -12,7 +12,7 @@ def without_own_report(lines: list[str]) -> list[str]:
     kept = []
     label: str | None = None
     for line in lines:
-        head = re.search(_HEAD, line[:120])
+        head = re.search(OWN_HEADING, line[:120])
         if head:
             label = line[: head.start()]
         elif label is not None and not re.match(_BODY, line[len(label) :]):

@@ -11,12 +11,13 @@ from gpuwhy.logs.crowd import Crowd
 from gpuwhy.logs.events import Events
 from gpuwhy.logs.extractors.signs import signs_in_prefixes
 from gpuwhy.logs.grammar.work import passed_over
+from gpuwhy.logs.loss_course import LossCourse
 from gpuwhy.logs.passage import Passage, readings
 from gpuwhy.logs.scan import found_in, signatures
 from gpuwhy.logs.signature import match_around
 from gpuwhy.logs.skim import Skimmer
 from gpuwhy.model.event_types import Event, Output
-from gpuwhy.model.facts import Fact, Fault, LooseFrames, Sign, Variable
+from gpuwhy.model.facts import Fact, Fault, LooseFrames, Sign, SpoiltLoss, Variable
 from gpuwhy.model.findings import Evidence, ReportWarning
 
 
@@ -28,7 +29,10 @@ def read_log(
     numbers: Sequence[int] = (),
 ) -> list[Fact]:
     """`crowd` is shared by the logs of a job that has hundreds. `numbers` are the lines' own, if they were moved."""
-    log, skimmer, next_line = Collector(), Skimmer(read, brief=crowd is not None), first_line
+    log, losses, next_line = Collector(), LossCourse(name), first_line
+    skimmer = Skimmer(
+        read, brief=crowd is not None, on_block=lambda at, *block: losses.add(first_line - 1 + at, *block)
+    )
     for within, data in skimmer:
         line = first_line - 1 + within
         if log.has_trouble and line > next_line and not skimmer.capped:
@@ -38,7 +42,17 @@ def read_log(
         parse = partial(_parse, name, line, data, log.has_trouble, may_be_wrapped=crowd is None)
         for fact in crowd.facts_of(name, line, data, log.has_trouble, parse) if crowd else parse():
             log.add(fact)
-    return [_renumbered(fact, numbers) for fact in log.close()] if numbers else log.close()
+    facts = log.close()
+    if spoilt := losses.spoilt():
+        facts = _in_its_place(spoilt, facts)
+    return [_renumbered(fact, numbers) for fact in facts] if numbers else facts
+
+
+def _in_its_place(spoilt: SpoiltLoss, facts: list[Fact]) -> list[Fact]:
+    """By its last line, so that it belongs to the launch that printed that."""
+    lines = (getattr(getattr(fact, "source", None), "line", None) or 0 for fact in facts)
+    place = next((index for index, line in enumerate(lines) if line > (spoilt.last.source.line or 0)), len(facts))
+    return [*facts[:place], spoilt, *facts[place:]]
 
 
 def _renumbered(value: Any, numbers: Sequence[int]) -> Any:

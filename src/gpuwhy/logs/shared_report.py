@@ -21,7 +21,7 @@ _ID = r"`([a-z][a-z0-9_]{0,30}(?:\.[a-z0-9_]{1,40})?)`"
 _VERDICT = rf"(- )?\*\*{_ID}, (certain|likely|possible):\*\* ?(.*)"
 _PLACE = (
     r"(?:, rank (\d{1,9}))?(?:, host ([\w.-]{1,255}))?(?:, GPU (\d{1,4})(?: \(the job's (\d{1,4})\))?)?"
-    r"(?:, kernel (.+))?"
+    r"(?:, kernel (.+?))?(?:, module (\S+))?(?:, step (\d{1,12}))?"
 )
 
 
@@ -118,10 +118,11 @@ def _with_detail(assessment: Assessment, line: str) -> Assessment:
 def _where(text: str) -> Where:
     before, _, frame = f", {text}".partition(", at ")
     place = re.fullmatch(_PLACE, before)
-    rank, host, gpu, own, kernel = place.groups() if place else (None,) * 5
+    rank, host, gpu, own, kernel, module, step = place.groups() if place else (None,) * 7
     numbered = re.fullmatch(r"(.+):(\d{1,9})", frame)
     file, line = numbered.groups() if numbered else (frame or None, None)
-    return Where(host, _count(rank), _count(own or gpu), None, kernel, file, _count(line), _count(own and gpu))
+    where = Where(host, _count(rank), _count(own or gpu), None, kernel, file, _count(line), _count(own and gpu))
+    return where._replace(module=module, step=_count(step))
 
 
 def _listed(section: str, name: str, text: str, line: Evidence) -> list[Fact]:

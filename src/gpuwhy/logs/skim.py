@@ -24,13 +24,15 @@ _MESSAGE = 600
 _VARYING = b"0123456789abcdef"
 
 Window = tuple[int, int]
+OnBlock = Callable[[int, bytes, int], None]  # the first line's number, a buffer, and where the block ends in it
 
 
 class Skimmer:
     """Yields (first line's number, bytes) for each stretch, in order. A repeated message is kept a few times a rank."""
 
-    def __init__(self, read: Callable[[int], bytes], *, brief: bool = False) -> None:
-        self._read = read
+    def __init__(self, read: Callable[[int], bytes], *, brief: bool = False, on_block: OnBlock) -> None:
+        """`on_block` is shown all of the log, in blocks of whole lines."""
+        self._read, self._on_block = read, on_block
         self._behind, self._ahead, self._tail = (
             (BRIEF_BEHIND, BRIEF_AHEAD, BRIEF_TAIL) if brief else (BEHIND, AHEAD, TAIL)
         )
@@ -45,6 +47,7 @@ class Skimmer:
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         buffer, following = self._read(CHUNK), self._read(CHUNK)
         if len(buffer) <= self._whole and not following:
+            self._on_block(1, buffer, len(buffer))
             yield 1, buffer
             return
         line, searched, windows = 1, 0, list[Window]()
@@ -54,6 +57,7 @@ class Skimmer:
             if not following:
                 windows.append(_whole_lines(buffer, limit - self._tail * (4 if self.capped else 1), limit))
             dropped = _safe_cut(buffer) if following else len(buffer)
+            self._on_block(line, buffer, dropped)
             merged, counted = _merged(windows), 0
             for start, end in merged:
                 if start < dropped:

@@ -1,12 +1,12 @@
 """The symptom of an event that no row knows, scored on all its features at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from gpuwhy.knowledge import error_words as words
 from gpuwhy.logs.grammar.other_stacks import is_of_another_language
 from gpuwhy.logs.signature import compiled
-from gpuwhy.model.event_types import Event
+from gpuwhy.model.event_types import Event, Frame
 from gpuwhy.model.facts import Specificity
 from gpuwhy.model.symptoms import Symptom
 
@@ -31,6 +31,9 @@ def guess(event: Event, of_a_gpu_job: Callable[[], bool]) -> tuple[Symptom, Spec
     names_a_cache = name.startswith("File") and compiled(words.CACHE_FOLDERS).search(event.message)
     if building or names_a_cache or (in_cache and name in ("ValueError", "OSError", "SyntaxError")):
         return "compile_failed" if building else "cache_corrupt", "guessed"
+    if _lost_another_process(name, event.frames):
+        of_a_loader = any(frame.file.endswith(("dataloader.py", "pin_memory.py")) for frame in event.frames)
+        return "worker_died" if of_a_loader else "child_failed", "exact"
     if event.emitter == "python" and name in words.CLASS_SYMPTOMS:
         return words.CLASS_SYMPTOMS[name], "exact"
     if event.emitter in ("usage", "shell"):  # a command line, or a file, is wrong
@@ -38,6 +41,13 @@ def guess(event: Event, of_a_gpu_job: Callable[[], bool]) -> tuple[Symptom, Spec
     message = compiled(rf"""({words.OPERAND})[^'"]* [^'"]*""").sub(r"\1", event.message)
     message = compiled(_ADVICE).split(message.removeprefix(event.name), 1)[0]
     return _scored(name, message[:_MESSAGE], innermost, of_a_gpu_job())
+
+
+def _lost_another_process(name: str, frames: Sequence[Frame]) -> bool:
+    if not frames or not compiled(words.PROCESS_PIPES).search(frames[-1].file):
+        return False
+    fetches_a_tensor = any(frame.file.endswith("resource_sharer.py") for frame in frames)
+    return name in words.CLOSED_PIPE_CLASSES or (fetches_a_tensor and name in words.UNREACHED_SENDER_CLASSES)
 
 
 @lru_cache(256)

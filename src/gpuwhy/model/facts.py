@@ -5,7 +5,7 @@ Facts from one file come in the order of that file. None always means "not known
 
 from typing import Any, Literal, NamedTuple, NoReturn
 
-from gpuwhy.model.event_types import Event, Form, Frame, Output
+from gpuwhy.model.event_types import Event, Form, Frame, Output, Process
 from gpuwhy.model.findings import Action, Background, Evidence, ReportWarning, Step, Unchecked, Where
 from gpuwhy.model.inspected import Inspection
 from gpuwhy.model.symptoms import Symptom, traits
@@ -162,6 +162,25 @@ class MemoryLine(NamedTuple):
     free_bytes: int
     total_bytes: int | None
     is_own: bool  # it says that the job itself holds most
+
+
+class LossPoint(NamedTuple):
+    source: Evidence
+    step: int | None  # as the job printed them
+    counter: str | None  # in place of a step
+    epoch: str | None
+    process: Process
+
+
+class SpoiltLoss(NamedTuple):
+    """The training loss has not been finite from one line of a log to its end."""
+
+    source: Evidence
+    first: LossPoint
+    last: LossPoint
+    is_gradient_norm: bool  # and not the loss itself
+    value: str  # "NaN", "infinite", or "non-finite" for first one and then the other
+    before: float | None  # its last finite value
 
 
 class SharedMemory(NamedTuple):
@@ -366,12 +385,20 @@ class Node(NamedTuple):
     unchecked: tuple[Unchecked, ...] = ()
 
 
+class Look(NamedTuple):
+    """What the hook saw inside one process of the job."""
+
+    source: Evidence  # its file
+    seen: Any  # a shape of census.py, bad_values.py, sizes.py or crashes.py
+
+
 # Warnings, unchecked things and background go into the report as they are.
 Fact = (
     Fault
     | Stack
     | Calls
     | Node
+    | Look
     | Event
     | Output
     | Inspection
@@ -380,6 +407,7 @@ Fact = (
     | Reservation
     | ChosenDevice
     | MemoryLine
+    | SpoiltLoss
     | SharedMemory
     | Driver
     | Build

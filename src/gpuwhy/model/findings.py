@@ -10,6 +10,9 @@ Action = Literal["fix", "retry", "exclude_node"]
 MemoryKind = Literal[
     "activations", "weights", "optimizer", "cache", "growth", "kept_graph", "one_tensor", "fragmentation"
 ]
+ShareKind = Literal[
+    "weights", "gradients", "optimizer", "activations", "cache", "growth", "kept_graph", "kept", "other"
+]
 
 
 class Evidence(NamedTuple):
@@ -36,6 +39,22 @@ class Where(NamedTuple):
     file: str | None = None  # the innermost frame of the user's own code
     line: int | None = None
     gpu_index: int | None = None  # the same GPU, as nvidia-smi counts
+    module: str | None = None  # its name in the model
+    step: int | None = None
+
+    def updated(self, other: "Where | None") -> "Where":
+        """With the fields that `other` knows."""
+        return Where(*(mine if its is None else its for mine, its in zip(self, other or self, strict=True)))  # type: ignore[arg-type]
+
+
+class Share(NamedTuple):
+    """A part of the memory that the failing process had allocated."""
+
+    kind: ShareKind
+    bytes: int
+    name: str | None = None  # a variable, or for activations a module
+    file: str | None = None
+    line: int | None = None
 
 
 class Finding(NamedTuple):
@@ -51,11 +70,13 @@ class Finding(NamedTuple):
 
 
 class ReportWarning(NamedTuple):
-    """A mistake, or an alarming message, that did not cause this failure."""
+    """A mistake, a waste of the GPU or an alarming message, that did not cause this failure."""
 
     id: str
     summary: str
     evidence: tuple[Evidence, ...] = ()
+    where: Where = Where()
+    fix: tuple[Step, ...] = ()
 
 
 class RuledOut(NamedTuple):
@@ -128,6 +149,7 @@ class Report(NamedTuple):
     working_command: str | None = None  # only from `prove`
     background: Background = Background()
     ending: State = "unknown"  # of a job that did not fail; read `outcome`
+    memory: tuple[Share, ...] | None = None  # largest first; only if it was measured inside the job
 
     @property
     def schema(self) -> int:
@@ -146,6 +168,8 @@ class Report(NamedTuple):
     def to_dict(self) -> dict[str, Any]:
         """The report as `--format json` prints it."""
         fields = ["schema", "failed", "outcome", "error", "findings", "warnings", "ruled_out", "unchecked"]
+        if self.memory is not None:
+            fields.append("memory")
         if self.experiments is not None:
             fields += ["experiments", "working_command"]
         return {name: _plain(getattr(self, name)) for name in fields}

@@ -20,7 +20,9 @@ def parse_size(text: str) -> int:
 def show_size(count: int) -> str:
     if count >= GIB:
         return f"{count / GIB:.1f} GiB"
-    return f"{count / MIB:.0f} MiB" if count >= MIB else f"{count} bytes"
+    if count >= MIB:
+        return f"{count / MIB:.0f} MiB"
+    return f"{count / KIB:.0f} KiB" if count >= 10 * KIB else f"{count} bytes"
 
 
 def parse_duration(text: str) -> float:

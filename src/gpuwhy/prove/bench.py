@@ -25,6 +25,8 @@ _WELL_PAST, _LEAST_MARGIN_SECONDS = 3, 8.0
 _MOST_EXTENSION = 4  # for a run that is still printing, and has not yet come as far as the control
 _SMALLEST_CONTEXT = 64 * MIB
 
+Pace = Callable[[Path, float], Ending | None]  # given a run's record and its seconds so far, says whether to end it
+
 
 class OutOfBudget(Exception):
     pass
@@ -61,9 +63,16 @@ class Bench:
         return self._deadline - time.monotonic()
 
     def run(
-        self, job: Job, change: Change, point: Point | None, describe: Callable[[Trial], str], slowdown: float = 1
+        self,
+        job: Job,
+        change: Change,
+        point: Point | None,
+        describe: Callable[[Trial], str],
+        slowdown: float = 1,
+        pace: Pace | None = None,
+        nan_fails: bool = False,
     ) -> Trial:
-        """Without a `point`, the job runs until it ends. Raises OutOfBudget rather than start what cannot tell."""
+        """Without a `point` or a `pace`, it runs until it ends. Raises OutOfBudget rather than start in vain."""
         if self.seconds_left <= (point.seconds if point and self.runs else 0):
             raise OutOfBudget
         self.runs += 1
@@ -74,13 +83,13 @@ class Bench:
         watch = _Watch(self.cards, variables)
         try:
             with Rerun([*change.wrapper, *job.words], variables, job.cwd, parent, change.dump, self._grace) as rerun:
-                ending = self._follow(rerun, watch, point, slowdown, progress)
+                ending = self._follow(rerun, watch, point, slowdown, progress, pace)
                 if rerun.folder is None and ending == "cut":
                     raise OutOfBudget
                 if rerun.folder is None:
                     raise UserError(f"{(change.wrapper or job.words)[0]} could not be run, or its run not recorded")
                 # It is read before it is ended, so that what SIGTERM makes it print is not taken for a failure.
-                trial = Trial(rerun.folder, ending, watch.seen)
+                trial = Trial(rerun.folder, ending, watch.seen, nan_fails)
         finally:
             progress.clear()
         if trial.ending == "cut" and trial.failure is None:
@@ -90,7 +99,7 @@ class Bench:
         return trial
 
     def _follow(
-        self, rerun: Rerun, watch: "_Watch", point: Point | None, slowdown: float, progress: Progress
+        self, rerun: Rerun, watch: "_Watch", point: Point | None, slowdown: float, progress: Progress, pace: Pace | None
     ) -> Ending:
         limit = point.limit(slowdown) if point else float("inf")
         start = grew = time.monotonic()
@@ -104,6 +113,8 @@ class Bench:
                 continue
             watch.look()
             progress.tick(now - start)
+            if pace and (ending := pace(folder, now - start)):
+                return ending
             if point and now - start >= next_look:
                 earlier, lines = lines, lines_of_work(output_of(folder))
                 grew = now if lines > earlier else grew

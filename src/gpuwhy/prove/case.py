@@ -7,7 +7,7 @@ from gpuwhy.diagnosis.cause import UNKNOWN
 from gpuwhy.diagnosis.incident import Incident, incident_of
 from gpuwhy.diagnosis.ranker import is_at_least
 from gpuwhy.engine.verdict import diagnose, ranking
-from gpuwhy.model.facts import Assessment, Command, Fact, Support
+from gpuwhy.model.facts import Assessment, Command, Fact, Look, Support
 from gpuwhy.model.findings import Evidence, Report, Where
 from gpuwhy.prove.failure import KERNEL_FAULTS
 from gpuwhy.prove.job import Job
@@ -33,6 +33,8 @@ class Reading(NamedTuple):
     clearer: bool = False  # it is the control's failure, with more in its logs
     evidence: tuple[Evidence, ...] = ()
     where: Where | None = None  # only the fields that it settles
+    measured: bool = False  # its record names the culprit, so that no other run can add anything
+    looks: tuple[Look, ...] = ()  # what the hook saw in it, if the rest of its record is of no use
     clean_look: str | None = None  # the means by which it looked for a faulting kernel, and saw none
 
 
@@ -44,6 +46,8 @@ class Case:
         self.evidence: list[Evidence] = []
         self.where = Where()
         self.clean_looks: set[str] = set()
+        self.is_measured = False
+        self._looks: list[Look] = []
         self.helped: set[str] = set()  # the labels of the changes after which it did not fail as before
         self._read(control.facts)
         if (control.folder / SIDE_LOGS / "cuda.log").exists() and self.failure.root not in KERNEL_FAULTS:
@@ -75,7 +79,7 @@ class Case:
     def report(self, *more: Assessment) -> Report:
         assessments = {**self.assessments, **{each.cause: each for each in more}}
         ordered = [*more, *(each for each in assessments.values() if each not in more)]
-        return diagnose([*self.facts, *ordered])
+        return diagnose([*self.facts, *self._looks, *ordered])
 
     def support(self, cause: str) -> Support:
         known = self.assessments.get(cause) or self.answers.get(cause)
@@ -100,13 +104,14 @@ class Case:
         return framework in named or any(name.startswith(framework) for name in self.control.record.packages)
 
     def learn(self, reading: Reading, trial: Trial) -> None:
-        if reading.clearer and not self.proven:
+        if reading.measured:
+            self.is_measured, self.assessments, self.evidence, self.where = True, {}, [], Where()
+        if reading.measured or (reading.clearer and not self.proven):
             commands = [fact for fact in self.facts if isinstance(fact, Command)]
             self._read([*commands, *(fact for fact in trial.facts if not isinstance(fact, Command))])
+        self._looks += reading.looks
         self.evidence += reading.evidence
-        if reading.where:
-            known = {name: value for name, value in reading.where._asdict().items() if value is not None}
-            self.where = self.where._replace(**known)
+        self.where = self.where.updated(reading.where)
         if reading.clean_look:
             self.clean_looks.add(reading.clean_look)
         for assessment in [*reading.assessments, *self._acquittal()]:

@@ -9,6 +9,7 @@ from gpuwhy.cures.situation import Situation
 from gpuwhy.model.facts import Assessment, Support
 from gpuwhy.model.findings import Background, Evidence, Experiment, Finding, Report, Step, Unchecked
 from gpuwhy.prove.case import Case
+from gpuwhy.prove.fitting.fit_report import fitting_report
 from gpuwhy.prove.inquiry import Inquiry
 from gpuwhy.prove.passing_changes import causes_fitting, hides_a_stray_write, sole_cause
 from gpuwhy.prove.planning import plan
@@ -29,6 +30,8 @@ def conclude(inquiry: Inquiry, with_commands: bool = True) -> Result:
     case = inquiry.case
     if case is None:
         return _not_reproduced(inquiry)
+    if inquiry.fitting:
+        return _with_notes(fitting_report(case, inquiry.fitting, inquiry.control.runs, inquiry.stopped), inquiry, None)
     passing = [tally for tally in inquiry.tallies.values() if tally.always_passed]
     cures = [tally for tally in passing if not hides_a_stray_write(case, tally.experiment)]
     # The sharpest that is confirmed; among equals, the later is the milder.
@@ -47,7 +50,11 @@ def conclude(inquiry: Inquiry, with_commands: bool = True) -> Result:
         working_command=command if best and best.confirmed and not best.doubt else None,
         unchecked=tuple(dict.fromkeys([*left, *inquiry.unchecked, *report.unchecked])),
     )
-    notes = [*_notes(inquiry, Result(report).proven, best), *report.background.notes]
+    return _with_notes(report, inquiry, best)
+
+
+def _with_notes(report: Report, inquiry: Inquiry, cure: Tally | None) -> Result:
+    notes = [*_notes(inquiry, Result(report).proven, cure), *report.background.notes]
     return Result(report._replace(background=report.background._replace(notes=tuple(notes))))
 
 
@@ -88,10 +95,9 @@ def _sets_a_variable(step: Step, cure: Tally) -> bool:
 
 def _with_details(report: Report, case: Case, cure: Tally | None) -> Finding:
     first = report.findings[0]
-    settled = {name: value for name, value in case.where._asdict().items() if value is not None}
     advice = [cure.experiment.advice] if cure and cure.confirmed and cure.experiment.advice else []
     return first._replace(
-        where=first.where._replace(**settled),
+        where=first.where.updated(case.where),
         evidence=tuple(dict.fromkeys([*case.evidence, *first.evidence])),
         fix=(*advice, *first.fix),
     )
@@ -117,7 +123,7 @@ def _notes(inquiry: Inquiry, proven: bool, cure: Tally | None) -> Iterator[str]:
     if not proven and inquiry.case:
         found = "; a workaround was found" if cure and cure.confirmed and not cure.doubt else ""
         yield f"no cause was proven{found}"
-    if inquiry.case and inquiry.case.control.is_plain_bug:
+    if inquiry.case and inquiry.case.control.is_plain_bug and not inquiry.tallies:
         yield "no change was tried: the job loaded no GPU library and held no GPU"
     if inquiry.stopped:
         yield f"the experiments stopped early: {inquiry.stopped}"

@@ -8,6 +8,7 @@ from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.model.facts import Fault
 from gpuwhy.model.findings import Evidence
 from gpuwhy.model.symptoms import Symptom
+from gpuwhy.prove.spoilt_loss import EMITTER
 from gpuwhy.report.plain import cut_around
 
 ASSERTIONS: frozenset[Symptom] = frozenset({"index_assert", "numeric_assert", "device_assert"})
@@ -29,6 +30,10 @@ class Failure(NamedTuple):
         roots = {self.root, other.root}
         return roots <= ASSERTIONS | {"launch_failed"} or roots <= BAD_ACCESSES | {"launch_failed"}
 
+    @property
+    def is_a_spoilt_loss(self) -> bool:
+        return self.error == (EMITTER,)
+
     def __str__(self) -> str:
         return cut_around(self.source.text, 70) + (f" at {self.place[0]}:{self.place[1]}" if self.place else "")
 
@@ -40,6 +45,8 @@ def failure_of(incident: Incident) -> Failure:
 
 
 def _error(fault: Fault) -> tuple[str | None, ...]:
+    if fault.event.emitter == EMITTER:
+        return (EMITTER,)
     if fault.event.emitter == "record":
         return (fault.source.text,)  # nothing is known but the exit status
     if fault.symptom in ("ordinary_error", "unclear_error", "unknown_gpu_error"):

@@ -9,9 +9,12 @@ from gpuwhy.prove.bench import Bench, OutOfBudget, Point
 from gpuwhy.prove.case import STRAY, Case, Reading
 from gpuwhy.prove.experiment import Experiment
 from gpuwhy.prove.failure import Failure
+from gpuwhy.prove.fitting.course import Course
+from gpuwhy.prove.fitting.shortage import Shortage, own_shortage
 from gpuwhy.prove.job import Job
 from gpuwhy.prove.passing_changes import awaits_a_look, hides_a_stray_write, sole_cause
 from gpuwhy.prove.planning import plan
+from gpuwhy.prove.spoilt_loss import UntilSpoilt
 from gpuwhy.prove.tally import MOST_PAIRS, WORDS, Outcome, Tally
 from gpuwhy.prove.trial import CONTROL, Trial
 
@@ -25,28 +28,34 @@ class Inquiry:
         self.control = Tally(Experiment(CONTROL, (), cures=False))
         self.tallies: dict[object, Tally] = {}
         self.case: Case | None = None
+        self.fitting: Course | None = None  # in place of the tallies, where the ledger has measured the cause
         self.other_failure: Failure | None = None
         self.stopped: str | None = None  # why it ended before it was done
         self.unchecked: list[Unchecked] = []
         self.flaky = False
         self._earlier = earlier
-        self._point = Point(earlier.seconds, earlier.lines_before_failure) if earlier and earlier.seconds else None
+        is_timed = earlier and earlier.seconds and not (failure and failure.is_a_spoilt_loss)  # which it outlived
+        self._point = Point(earlier.seconds, earlier.lines_before_failure) if earlier and is_timed else None
         self._own_cards: list[Gpu] = []
         self._last: Tally | None = None
 
     def conduct(self) -> None:
         self._reserve(self._earlier)
         try:
-            if control := self._reproduce():
+            shortage = own_shortage(self._earlier) if self._earlier else None
+            if control := (shortage.trial if shortage else self._reproduce()):
                 self.case = Case(self.job, self.bench.cards, control)
                 self._reserve(control)
-                self._explore(self.case)
+                if shortage := shortage or own_shortage(control):
+                    self._fit(shortage)
+                else:
+                    self._explore(self.case)
         except OutOfBudget:
             self.stopped = "the budget ran out"
         except KeyboardInterrupt:
             self.stopped = "it was interrupted"
         except UserError as error:
-            if not self.control.runs:
+            if not self.bench.runs:
                 raise
             self.stopped = str(error)
 
@@ -72,6 +81,10 @@ class Inquiry:
             if self.control.outcomes["different"] == 2:
                 break
         return None
+
+    def _fit(self, shortage: Shortage) -> None:
+        self.fitting = Course(self.job, self.bench, shortage)
+        self.fitting.conduct()
 
     def _explore(self, case: Case) -> None:
         while True:
@@ -135,8 +148,15 @@ class Inquiry:
 
     def _run(self, tally: Tally) -> tuple[Trial, Outcome]:
         experiment = tally.experiment
+        is_after_a_nan = self.failure is not None and self.failure.is_a_spoilt_loss
         trial = self.bench.run(
-            self.job, experiment.change, self._point, lambda run: self._describe(experiment, run), experiment.slowdown
+            self.job,
+            experiment.change,
+            self._point,
+            lambda run: self._describe(experiment, run),
+            experiment.slowdown,
+            UntilSpoilt() if is_after_a_nan else None,
+            nan_fails=is_after_a_nan or self.failure is None,
         )
         outcome = self._outcome(experiment, trial)
         tally.outcomes[outcome] += 1

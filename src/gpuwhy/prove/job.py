@@ -18,6 +18,7 @@ from gpuwhy.launch.preflight import container_engine
 from gpuwhy.launch.process.shell_spelling import instead
 from gpuwhy.model.errors import UserError
 from gpuwhy.model.units import show_duration
+from gpuwhy.prove import spoilt_loss
 from gpuwhy.record import store
 from gpuwhy.record.file_names import RECORD_FILE
 from gpuwhy.record.load import is_damaged, load_record
@@ -92,9 +93,13 @@ def job_of_record(folder: Path, caller: Mapping[str, str], budget_seconds: float
         raise UserError(f"{folder} is another user's record, or others can write to it; its command will not be run")
     if not record.command or not record.cwd or "\0" in "".join([*record.command, *record.variables.values()]):
         raise UserError(f"{folder} does not say what was run; give the command, as in `gpuwhy prove -- COMMAND`")
-    if (outcome := store.outcome(record)) not in ("failed", "cut off"):
+    outcome = store.outcome(record)
+    lost_its_loss = spoilt_loss.is_why_it_is_rerun(record)
+    if lost_its_loss and outcome == "running":
+        raise UserError(f"the job is still running, as pid {record.pid}; end it first, since a rerun shares its files")
+    if outcome not in ("failed", "cut off", *(("ok", "interrupted") if lost_its_loss else ())):
         raise UserError(f"{folder} records no failure (the run is {outcome}), so there is nothing to prove")
-    if (record.seconds or 0) > budget_seconds:
+    if (record.seconds or 0) > budget_seconds and not lost_its_loss:
         took, budget = show_duration(record.seconds or 0), show_duration(budget_seconds)
         raise UserError(f"the job took {took} to fail, and the budget is {budget}; give a larger --budget")
     job = Job(record.command, record.cwd, _as_recorded(record, caller), caller, record, folder)

@@ -8,7 +8,7 @@ from gpuwhy.launch.job_variables import given_variables
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import UserError
 from gpuwhy.model.facts import Convolution
-from gpuwhy.prove import consent
+from gpuwhy.prove import consent, spoilt_loss
 from gpuwhy.prove.bench import Bench
 from gpuwhy.prove.conclusion import Result, conclude
 from gpuwhy.prove.failure import failure_of
@@ -28,11 +28,14 @@ def prove(path: str | None, words: Sequence[str], budget_seconds: float, agreed:
     failure = earlier = None
     if folder and not words:
         job = job_of_record(folder.absolute(), caller, budget_seconds)
-        earlier = Trial(folder)
+        earlier = Trial(folder, nan_fails=True)
         failure = earlier.failure
     elif path:
         facts = read_inputs([path])
-        if (incident := incident_of(facts)) is None:
+        incident = incident_of(facts)
+        if spoilt := spoilt_loss.as_the_failure(facts, incident):
+            facts, incident = spoilt, incident_of(spoilt)
+        if incident is None:
             raise UserError(f"{path} shows no failure, so there is nothing to prove")
         failure = failure_of(incident)
         if not words:

@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from glob import escape, glob
 
-from gpuwhy.inside import hook_folder
+from gpuwhy import inside
+from gpuwhy.launch.hook_variables import on_the_path
 from gpuwhy.model.findings import Step
 from gpuwhy.prove.case import Case
 from gpuwhy.prove.experiment import Experiment
 from gpuwhy.prove.trial import Change
 
-_HOOK = hook_folder("switches")
 _ON_DEMAND = {
     "tensorflow": ("TF_FORCE_GPU_ALLOW_GROWTH", "true"),
     "jax": ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
@@ -43,13 +43,19 @@ def preallocation_off(case: Case) -> Iterator[Experiment]:
         )
 
 
+def with_expandable_segments(variables: Mapping[str, str]) -> dict[str, str]:
+    """Empty if the job has them. Some releases ignore the newer name for this option, and all read the older."""
+    given = variables.get("PYTORCH_CUDA_ALLOC_CONF") or variables.get("PYTORCH_ALLOC_CONF", "")
+    kept = re.sub(r",?expandable_segments:\w+", "", given).strip(",")
+    wanted = f"{kept},expandable_segments:True".lstrip(",")
+    return {} if "expandable_segments:True" in given else {"PYTORCH_CUDA_ALLOC_CONF": wanted}
+
+
 def expandable_segments(case: Case) -> Iterator[Experiment]:
-    # Some releases ignore the newer name for this option, and all read the older.
-    given = case.job.variables.get("PYTORCH_CUDA_ALLOC_CONF") or case.job.variables.get("PYTORCH_ALLOC_CONF", "")
-    if "expandable_segments:True" not in given and case.incident.framework in ("torch", "vllm", "sglang", None):
-        kept = re.sub(r",?expandable_segments:\w+", "", given).strip(",")
+    variables = with_expandable_segments(case.job.variables)
+    if variables and case.incident.framework in ("torch", "vllm", "sglang", None):
         yield Experiment(
-            Change("expandable segments", {"PYTORCH_CUDA_ALLOC_CONF": f"{kept},expandable_segments:True".lstrip(",")}),
+            Change("expandable segments", variables),
             ("memory.exhausted",),
             relieves=(*CROWDING, "memory.preallocated"),
             moves_memory=True,
@@ -146,9 +152,8 @@ def _may_be_torch(case: Case) -> bool:
 
 
 def _in_process(case: Case, flag: str) -> dict[str, str]:
-    """PyTorch has no variable for these. Python runs the hook as it starts, and no file of the user's is touched."""
-    path = os.pathsep.join(filter(None, [_HOOK, case.job.variables.get("PYTHONPATH")]))
-    return {"PYTHONPATH": path, "GPUWHY_CUDNN_OFF": flag}
+    """With the hook's folder, so that the command that works does so without gpuwhy."""
+    return {**on_the_path(case.job.variables), inside.CUDNN_OFF: flag}
 
 
 DEFINITIONS = (

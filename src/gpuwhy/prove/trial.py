@@ -11,6 +11,7 @@ from gpuwhy.diagnosis.incident import incident_of
 from gpuwhy.engine.verdict import diagnose
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.findings import Evidence, Report
+from gpuwhy.prove import spoilt_loss
 from gpuwhy.prove.failure import Failure, failure_of
 from gpuwhy.record.file_names import OUTPUT_FILE
 from gpuwhy.record.gpu_facts import is_working
@@ -19,7 +20,8 @@ from gpuwhy.record.schema import Holding
 
 # finished: by itself. past: ended by us, having printed more than the control did before it failed.
 # silent: ended by us with no such sign, so it may have hung. cut: the budget ran out first.
-Ending = Literal["finished", "past", "silent", "cut"]
+# measured: ended by us, as soon as its peak of memory was known, or its loss had stayed non-finite.
+Ending = Literal["finished", "past", "silent", "cut", "measured"]
 _NO_WORK = r"(?i)^gpuwhy: |warn|^\s*$"
 
 
@@ -42,7 +44,10 @@ CONTROL = Change("none (the control)")
 class Trial:
     """A run's record, as it stands when this is made."""
 
-    def __init__(self, folder: Path, ending: Ending = "finished", seen_on: frozenset[int] = frozenset()) -> None:
+    def __init__(
+        self, folder: Path, ending: Ending = "finished", seen_on: frozenset[int] = frozenset(), nan_fails: bool = False
+    ) -> None:
+        """With `nan_fails`, a loss that has stayed non-finite is the failure of a run that has no other."""
         self.folder, self.ending = folder, ending
         self.record = load_record(folder)
         self.facts = read_inputs([str(folder)])
@@ -62,6 +67,8 @@ class Trial:
         incident = incident_of(self.facts)
         running = self.record.status is None
         self.incident = None if incident and running and incident.doubtful else incident
+        if nan_fails and (spoilt := spoilt_loss.as_the_failure(self.facts, self.incident)):
+            self.facts, self.incident = spoilt, incident_of(spoilt)
         self.failure: Failure | None = failure_of(self.incident) if self.incident else None
         if self.failure is None and self.record.status:  # as when it ends in KeyboardInterrupt
             status = Evidence(str(folder), None, f"the job ended with status {self.record.status}")

@@ -52,6 +52,11 @@ class BoundedLog:
         with self._lock:
             return self._text()
 
+    def since(self, offset: int) -> tuple[bytes, int]:
+        """What has come after so many bytes, as far as the end still holds it; and the offset to give next."""
+        with self._lock:
+            return self._last(self.total_bytes - max(offset, self._end_from)), self.total_bytes
+
     def save(self, final: bool = False) -> bool:
         """Appends what is new, or writes the file afresh if it would outgrow its bound. True if it did the latter."""
         with self._lock:

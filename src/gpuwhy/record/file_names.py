@@ -2,7 +2,7 @@
 
 RECORD_FILE, TIMELINE_FILE, OUTPUT_FILE, KERNEL_FILE = "record.json", "timeline.jsonl", "output.log", "kernel.log"
 STACKS_FILE, NODE_FILE = "stacks.json", "node.json"
-SIDE_LOGS, FLIGHT_FOLDER = "logs", "flight"
+SIDE_LOGS, FLIGHT_FOLDER, INSIDE_FOLDER = "logs", "flight", "inside"
 FLIGHT_BACKENDS = ("nccl", "nccl2", "nccl-lazy", "gloo")  # each dump is named BACKEND_rank_N
 WATCH_PREFIX = ".watch-"
 MARK_PREFIXES = (WATCH_PREFIX, ".reported-")  # what the tasks of a launch leave for one another

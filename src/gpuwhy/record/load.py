@@ -66,6 +66,12 @@ def load_file(kind: type[Shape], path: str) -> Shape:
     return found
 
 
+def as_shape(kind: type[Shape], value: object) -> Shape:
+    """As `load_file` would read it, had it been written."""
+    found: Shape = _convert(kind, json.loads(json.dumps(value)))
+    return found
+
+
 def parse_timeline(data: bytes) -> list[Sample]:
     samples = []
     for line in data.splitlines()[-100_000:]:

@@ -22,18 +22,21 @@ from gpuwhy.model.facts import (
     Variable,
     observed,
 )
-from gpuwhy.model.findings import Background, Evidence, Unchecked
+from gpuwhy.model.findings import Background, Evidence, Step, Unchecked
 from gpuwhy.model.symptoms import Symptom
 from gpuwhy.model.units import MIB, parse_version, show_size
-from gpuwhy.record.file_names import OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE
+from gpuwhy.record.file_names import INSIDE_FOLDER, OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE
 from gpuwhy.record.gpu_facts import driver_fact, gpu_facts, show_holder
+from gpuwhy.record.inside_files import inside_facts
 from gpuwhy.record.load import is_damaged, load_record, load_timeline
 from gpuwhy.record.schema import Record, Sample
 from gpuwhy.record.timeline import last_moments, memory_series, uses_at_failure
 from gpuwhy.record.used_cards import as_it_ran
 
 # A name ending in .new is a file that was being replaced when gpuwhy was killed.
-STRUCTURED_FILES = (RECORD_FILE, TIMELINE_FILE, *(f"{name}.new" for name in (RECORD_FILE, TIMELINE_FILE, OUTPUT_FILE)))
+STRUCTURED_FILES = (
+    RECORD_FILE, TIMELINE_FILE, INSIDE_FOLDER, *(f"{name}.new" for name in (RECORD_FILE, TIMELINE_FILE, OUTPUT_FILE)),
+)  # fmt: skip
 
 NOT_ENDED = Unchecked("how the job ended", "it is still running, or gpuwhy was killed before it")
 
@@ -62,7 +65,7 @@ def read_record(folder: str) -> list[Fact]:
             return [unread]
         record = as_it_ran(Record(), samples)
         background = Background(notes=_largest_outsider(record, samples), memory=memory_series(samples, record))
-        return [unread, *_at_failure(folder, record, samples), *problems, background]
+        return [unread, *_at_failure(folder, record, samples), *inside_facts(folder), *problems, background]
     return [*record_facts(folder, record, samples), *problems]
 
 
@@ -108,7 +111,10 @@ def record_facts(folder: str, record: Record, samples: Sequence[Sample]) -> list
     facts += gpu_facts(path, record.cards, record.before, "before", host)
     facts += _at_failure(folder, record, samples)
     facts += _faults(path, record, samples)
-    facts += [*record.warnings, *record.unchecked]
+    facts += inside_facts(folder)
+    # Anyone can write a record, so it gives no command to paste.
+    facts += (each._replace(fix=tuple(Step(step.text) for step in each.fix)) for each in record.warnings)
+    facts += record.unchecked
     if record.status is None:
         facts.append(NOT_ENDED._replace(why=f"{RECORD_FILE} is damaged") if is_damaged(record) else NOT_ENDED)
     background = Background(

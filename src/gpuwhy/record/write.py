@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gpuwhy.host.task_place import is_one_of_several, plain_name
@@ -17,9 +17,9 @@ from gpuwhy.record.bounded_log import BoundedLog, private
 from gpuwhy.record.file_names import OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE
 from gpuwhy.record.schema import Record, Sample, to_json
 from gpuwhy.record.side_logs import SideLogs
+from gpuwhy.record.thinning import Line, thinned
 
 _MOST_TIMELINE_BYTES = MIB
-_UNTHINNED_SAMPLES = 100
 _IDLE_SECONDS, _PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 0.1, 0.5
 
 
@@ -39,7 +39,8 @@ class Recorder:
         self._lock = threading.Lock()
         self._wake, self._closing = threading.Event(), threading.Event()
         self._saved: Record | None = None
-        self._samples: list[bytes] = []
+        self._samples: list[Line] = []
+        self._timeline_bytes = 0
         self._samples_saved: int | None = 0  # None once they have been thinned
         with self._writing():
             self.folder = task_folder(parent, record) if parent else store.new_entry(record.command, record.cwd)
@@ -61,6 +62,14 @@ class Recorder:
             self.record = self.record._replace(warnings=warnings, unchecked=tuple(dict.fromkeys(unchecked)))
         self._wake.set()
 
+    def replace_warnings(self, kind: str, warnings: Sequence[ReportWarning]) -> None:
+        """All those whose id is `kind`."""
+        with self._lock:
+            if [each for each in self.record.warnings if each.id == kind] != list(warnings):
+                others = (each for each in self.record.warnings if each.id != kind)
+                self.record = self.record._replace(warnings=(*others, *warnings))
+                self._wake.set()
+
     @contextlib.contextmanager
     def shielded(self, what: str) -> Iterator[None]:
         """A fault of gpuwhy's own in the block only leaves `what` unchecked."""
@@ -78,16 +87,17 @@ class Recorder:
     def add_sample(self, sample: Sample) -> None:
         line = json.dumps(to_json(sample), separators=(",", ":")).encode() + b"\n"
         with self._lock:
-            self._samples.append(line)
-            while sum(map(len, self._samples)) > _MOST_TIMELINE_BYTES and len(self._samples) > 4:
-                recent = min(_UNTHINNED_SAMPLES, len(self._samples) // 4)
-                self._samples = self._samples[:-recent:2] + self._samples[-recent:]
+            self._samples.append(Line(sample.seconds, line))
+            self._timeline_bytes += len(line)
+            if self._timeline_bytes > _MOST_TIMELINE_BYTES:
+                self._samples = thinned(self._samples, _MOST_TIMELINE_BYTES * 3 // 4)
+                self._timeline_bytes = sum(len(each.text) for each in self._samples)
                 self._samples_saved = None
         self._wake.set()
 
     def timeline(self) -> bytes:
         with self._lock:
-            return b"".join(self._samples)
+            return b"".join(each.text for each in self._samples)
 
     def write(self, name: str, data: bytes) -> None:
         """Replaces a file of the record in one step."""
@@ -143,7 +153,7 @@ class Recorder:
         self.save_record()
         with self._lock:
             saved, self._samples_saved = self._samples_saved, len(self._samples)
-            lines = b"".join(self._samples[saved:])
+            lines = b"".join(each.text for each in self._samples[saved:])
         if saved is None:
             self.write(TIMELINE_FILE, lines)
         elif lines and self.folder:

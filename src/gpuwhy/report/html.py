@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from gpuwhy import __version__
 from gpuwhy.model.findings import Report
-from gpuwhy.report import memory_chart, rank_grid, wording
+from gpuwhy.report import memory_chart, memory_shares, rank_grid, wording
 from gpuwhy.report.shared import Limits, prepare
 
 _LIMITS = Limits(characters=1_500, items=600)
@@ -58,5 +58,11 @@ def _template(name: str) -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters.update(prose=_prose, sentence=wording.sentence)
-    environment.globals.update(wording=wording, memory_chart=memory_chart, rank_grid=rank_grid, version=__version__)
+    environment.globals.update(
+        wording=wording,
+        memory_chart=memory_chart,
+        memory_shares=memory_shares,
+        rank_grid=rank_grid,
+        version=__version__,
+    )
     return environment.get_template(name)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from gpuwhy import __version__
 from gpuwhy.logs.shared_report import END, MARKER
 from gpuwhy.model.findings import Finding, Report, ReportWarning, Step, Table
-from gpuwhy.report import wording
+from gpuwhy.report import memory_shares, wording
 from gpuwhy.report.shared import Excerpt, Limits, Page, prepare
 
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536, and the reporter has something to add
@@ -61,6 +61,8 @@ def _report(page: Page, headline: str | None) -> Iterator[str]:
         yield from _no_findings(page, headline)
     for finding in leading:
         yield from _account(page, finding)
+    if report.memory:
+        yield from (f"### {memory_shares.TITLE}", _table(memory_shares.table(report.memory)))
     if rivals:
         yield from ("### Other possible causes", _bullets([_verdict_line(rival) for rival in rivals]))
     for table in wording.tables(report):
@@ -93,7 +95,7 @@ def _no_findings(page: Page, headline: str | None) -> Iterator[str]:
     if report.failed:
         yield "**Failed:** no cause was found."
     else:
-        yield f"**Not failed:** {'no failure was found.' if headline else wording.NO_FAILURE_MEANS[report.outcome]}"
+        yield f"**Not failed:** {'no failure was found.' if headline else wording.no_failure_meaning(report)}"
     if report.background.notes:
         yield _bullets([_inline(note) for note in report.background.notes])
     yield from _evidence(page.excerpts[0])
@@ -153,7 +155,12 @@ def _step(label: str, step: Step) -> str:
 
 def _warning(warning: ReportWarning) -> str:
     quoted = "".join(f"\n  - {_code(wording.cite(item))}: {_code(item.text)}" for item in warning.evidence)
-    return f"{_code(warning.id)}: {_inline(warning.summary)}{quoted}"
+    place = wording.place(warning.where) if warning.fix else ""
+    lines = [f"Where: {_code(place)}"] if place else []
+    for label, step in wording.warning_steps(warning):
+        command = f"\n{_fenced(step.command, 'sh')}".replace("\n", "\n    ") if step.command else ""
+        lines.append(f"{wording.sentence(label)}: {_inline(step.text)}{command}")
+    return f"{_code(warning.id)}: {_inline(warning.summary)}{quoted}" + "".join(f"\n  - {line}" for line in lines)
 
 
 def _sweep(named: Sequence[tuple[str, Report]], limits: Limits, most: int, redact: bool) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gpuwhy.model.findings import Evidence, Table
 from gpuwhy.report.plain import clip, clip_start, cut_around, printable, printable_command
@@ -10,6 +10,7 @@ from gpuwhy.report.plain import clip, clip_start, cut_around, printable, printab
 GUTTER = 12  # the longest label, and one space before it
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "blue": "1;34", "cyan": "36"}
 _MOST_ROWS = 40
+_LONGEST_BAR = 16
 
 
 class Screen:
@@ -70,6 +71,15 @@ class Screen:
                 lines = self._quoted(printable(item.text).strip(), about, most=max(3 - position, 1))
                 numbers = ["" if item.line is None else str(item.line), "", ""]
                 self._lines += [self._margin(f"{n} |") + line for n, line in zip(numbers, lines, strict=False)]
+
+    def bar(self, fraction: float, figures: str, words: Callable[[int], str]) -> None:
+        """One line of a bar chart. `words` is given the room that is left for it."""
+        length = min(self.room // 5, _LONGEST_BAR)
+        filled = max(round(fraction * length), 1 if fraction else 0)
+        drawn = self._paint("#" * filled, "yellow") + self._paint("." * (length - filled), "dim")
+        indent = GUTTER + 2 if self.width >= 80 else 2
+        room = self.width - indent - length - len(figures) - 3
+        self._lines.append(f"{'':{indent}}{drawn} {figures}  {clip(printable(words(room)), room)}")
 
     def table(self, table: Table) -> None:
         self.gap()

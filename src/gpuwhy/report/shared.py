@@ -9,7 +9,7 @@ from gpuwhy.report import wording
 from gpuwhy.report.plain import CUT, clip, cut_around, printable, printable_command
 from gpuwhy.report.redaction import COMMANDS, Redactor
 
-_IDS = frozenset({"cause", "confidence", "action", "id", "relation", "state"})  # fields that hold gpuwhy's own words
+_IDS = frozenset({"cause", "confidence", "action", "id", "kind", "relation", "state"})  # gpuwhy's own words
 _LONGEST = 8_000  # characters of one text that are looked at
 
 

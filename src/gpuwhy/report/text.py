@@ -1,20 +1,25 @@
 """The terminal report: one screen, which reads the same without colour."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import partial
 from typing import TextIO
 
-from gpuwhy.model.findings import Finding, Report, Step
-from gpuwhy.report import wording
-from gpuwhy.report.plain import clip_start
+from gpuwhy.model.findings import Finding, Report, ReportWarning, Step
+from gpuwhy.report import memory_shares, wording
+from gpuwhy.report.plain import clip_start, printable
 from gpuwhy.report.screen import Screen
 
 WIDTH = 100
 _NARROWEST, _WIDEST = 50, 120
 _MOST_QUOTATIONS = 5
 _MOST_FIXES = 4
+_MOST_WARNINGS_IN_FULL = 3
+_MOST_SHARES, _FEW_SHARES = 12, 4
+_SHORTEST_NAME = 12
 _MOST_INPUTS = 12  # of one cause in a sweep
 
 
@@ -26,9 +31,11 @@ class _Cut(IntEnum):
     MEANING = 2
     UNCHECKED = 3
     ASIDES = 4
-    GAPS = 5
-    EVIDENCE = 6
-    STEPS = 7
+    SMALL_SHARES = 5
+    GAPS = 6
+    EVIDENCE = 7
+    BARS = 8
+    STEPS = 9
 
 
 def render(
@@ -51,7 +58,7 @@ def _laid_out(report: Report, screen: Screen, headline: str | None, cut: _Cut) -
     if leading:
         _account(screen, report, leading[0], cut)
     else:
-        _no_findings(screen, report, headline)
+        _no_findings(screen, report, headline, cut)
     for finding in leading[1:]:
         _account(screen, report, finding, cut)
     if leading[1:]:
@@ -145,12 +152,42 @@ def _account(screen: Screen, report: Report, finding: Finding, cut: _Cut) -> Non
     screen.gap()
     screen.quotations(evidence, finding.summary)
     screen.gap()
+    if first:
+        _shares(screen, report, cut)
     if first and len(wording.leading_and_rivals(report)[0]) == 1:
         _tables(screen, report)
     if cut < _Cut.MEANING and (explanation := wording.explanation(finding.cause)):
         screen.row("meaning", explanation, most=6)
     steps = wording.first_steps(report, None, _MOST_FIXES) if first else wording.steps(finding, _MOST_FIXES)
     _steps(screen, steps[:1] if cut >= _Cut.STEPS else steps)
+
+
+def _shares(screen: Screen, report: Report, cut: _Cut) -> None:
+    if not report.memory:
+        return
+    total = memory_shares.total(report.memory)
+    if cut >= _Cut.BARS:
+        largest = memory_shares.parts(report.memory)[0]
+        start = f"{largest.percent} of {total}: "
+        screen.row("memory", start + _holder(largest, screen.room - len(start)), most=1)
+        return
+    screen.row("memory", f"{total} allocated, held by", most=1)
+    parts = memory_shares.parts(report.memory, _FEW_SHARES if cut >= _Cut.SMALL_SHARES else _MOST_SHARES)
+    column = max(len(part.size) for part in parts)
+    for part in parts:
+        screen.bar(part.fraction, f"{part.size:>{column}} {part.percent:>4}", partial(_holder, part))
+    screen.gap()
+
+
+def _holder(part: memory_shares.Part, room: int) -> str:
+    """Such as "growing: history, at train.py:41". A path and a module's name are told apart by their ends."""
+    name, place = printable(part.name), printable(part.place)
+    spare = room - len(part.what) - len(": ") * bool(name) - len(", at ") * bool(place)
+    if len(name) + len(place) > spare:
+        place = re.split(r"[/\\]", place)[-1]
+    if name:
+        name = clip_start(name, max(spare - len(place), _SHORTEST_NAME))
+    return part.what + (f": {name}" if name else "") + (f", at {place}" if place else "")
 
 
 def _steps(screen: Screen, steps: Sequence[tuple[str, Step]]) -> None:
@@ -160,17 +197,18 @@ def _steps(screen: Screen, steps: Sequence[tuple[str, Step]]) -> None:
             screen.command(step.command)
 
 
-def _no_findings(screen: Screen, report: Report, headline: str | None) -> None:
+def _no_findings(screen: Screen, report: Report, headline: str | None, cut: _Cut) -> None:
     if report.failed:
         screen.heading("error", "red", wording.verdict(report, headline))
     else:
         screen.heading("gpuwhy", "blue", wording.verdict(report, headline))
         if not headline:
-            screen.row("meaning", wording.NO_FAILURE_MEANS[report.outcome])
+            screen.row("meaning", wording.no_failure_meaning(report))
     screen.rows("note", report.background.notes, most=8, lines=3)
     screen.gap()
     screen.quotations(wording.quotations(report, None), "")
     screen.gap()
+    _shares(screen, report, cut)
     _tables(screen, report)
     _steps(screen, wording.first_steps(report, headline))
 
@@ -178,6 +216,20 @@ def _no_findings(screen: Screen, report: Report, headline: str | None) -> None:
 def _tables(screen: Screen, report: Report) -> None:
     for table in wording.tables(report):
         screen.table(table)
+
+
+def _titled(warning: ReportWarning) -> str:
+    return f"{warning.summary} [{warning.id}]"
+
+
+def _warning(screen: Screen, warning: ReportWarning, cut: _Cut) -> None:
+    screen.row("warning", _titled(warning), style="yellow")
+    if place := wording.place(warning.where):
+        screen.row("where", place, most=2)
+    if cut < _Cut.EVIDENCE:
+        screen.quotations(warning.evidence[:2], warning.summary)
+    _steps(screen, wording.warning_steps(warning, 1 if cut >= _Cut.ASIDES else _MOST_FIXES))
+    screen.gap()
 
 
 def _asides(screen: Screen, report: Report, cut: _Cut) -> None:
@@ -189,7 +241,11 @@ def _asides(screen: Screen, report: Report, cut: _Cut) -> None:
         _folded(screen, "ruled out", [cause for cause, _ in report.ruled_out])
     else:
         screen.rows("ruled out", [f"{cause}: {why}" for cause, why in report.ruled_out], most=most, lines=2)
-    screen.rows("warning", [f"{item.summary} [{item.id}]" for item in mistakes], style="yellow", most=most + 1, lines=4)
+    in_full = [] if brief else [item for item in mistakes if item.fix][:_MOST_WARNINGS_IN_FULL]
+    for warning in in_full:
+        _warning(screen, warning, cut)
+    others = [_titled(item) for item in mistakes if item not in in_full]
+    screen.rows("warning", others, style="yellow", most=most + 1, lines=4)
     if cut >= _Cut.ASIDES:
         _folded(screen, "harmless", [item.summary for item in harmless])
     else:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gpuwhy.causes.registry import CAUSES
+from gpuwhy.knowledge.waste import NAN
 from gpuwhy.model.findings import (
     Background,
     Evidence,
@@ -22,7 +23,7 @@ from gpuwhy.model.units import show_gpu, show_size
 
 NO_FAILURE = "no failure shown"
 _ENDED = {"finished": f"{NO_FAILURE}: the job finished", "interrupted": f"{NO_FAILURE}: the job was interrupted"}
-NO_FAILURE_MEANS = {
+_NO_FAILURE_MEANS = {
     "finished": "It reached its end, and outlived any error on the way.",
     "interrupted": "It was stopped by hand, with Ctrl-C or from a debugger. Errors after that are only its aftermath.",
     "unknown": "Nothing here shows a failure. That is not proof that the job succeeded: a log can end early.",
@@ -79,6 +80,12 @@ def verdict(report: Report, headline: str | None = None) -> str:
     return headline or (UNEXPLAINED if report.failed else _ENDED.get(report.outcome, NO_FAILURE))
 
 
+def no_failure_meaning(report: Report) -> str:
+    if any(warning.id == NAN for warning in report.warnings):
+        return "It did not crash, but its training was spoilt: see the warning."
+    return _NO_FAILURE_MEANS[report.outcome]
+
+
 def sentence(text: str) -> str:
     """With a capital, unless it starts with a name such as cuDNN or nvcc."""
     first = text.partition(" ")[0]
@@ -94,7 +101,9 @@ def steps(finding: Finding, most_fixes: int | None = None) -> list[tuple[str, St
 
 def first_steps(report: Report, headline: str | None, most_fixes: int | None = None) -> list[tuple[str, Step]]:
     """What to do about the report as a whole."""
-    works = [("this works", Step("the job passed when run like this", report.working_command))]
+    # A fix that gives the same command says what it changes, and what that does to the results.
+    same = (step for finding in report.findings[:1] for step in finding.fix if step.command == report.working_command)
+    works = [("this works", next(same, Step("the job passed when run like this", report.working_command)))]
     works = works if report.working_command else []
     if report.findings:
         own = steps(report.findings[0], most_fixes)
@@ -120,10 +129,15 @@ def mistakes_and_harmless(report: Report) -> tuple[list[ReportWarning], list[Rep
     return [warning for warning in report.warnings if not warning.id.startswith("harmless.")], harmless
 
 
+def warning_steps(warning: ReportWarning, most: int | None = None) -> list[tuple[str, Step]]:
+    return [("fix", step) for step in warning.fix[:most]]
+
+
 def coordinates(where: Where) -> list[tuple[str, str]]:
     file = where.file if not where.file or where.line is None else f"{where.file}:{where.line}"
     gpu = None if where.gpu is None and where.gpu_index is None else show_gpu(where.gpu, where.gpu_index)
-    named = (("rank", where.rank), ("host", where.host), ("GPU", gpu), ("kernel", where.kernel), ("at", file))
+    machine = (("rank", where.rank), ("host", where.host), ("GPU", gpu), ("kernel", where.kernel))
+    named = (*machine, ("module", where.module), ("step", where.step), ("at", file))
     return [(label, str(value)) for label, value in named if value is not None]
 
 

@@ -4,6 +4,7 @@ from gpuwhy.cures import advice
 from gpuwhy.diagnosis.cause import UNKNOWN, Answer, Cause, answer
 from gpuwhy.diagnosis.fellow_processes import exposed_parameter_server
 from gpuwhy.diagnosis.incident import Incident
+from gpuwhy.diagnosis.memory_kind import figures_of
 from gpuwhy.diagnosis.occupancy import (
     memory_lines,
     occupancy,
@@ -81,6 +82,29 @@ def _grow_on_demand(incident: Incident) -> dict[str, str]:
 
 
 def _exhausted(incident: Incident) -> Answer:
+    found, ledger = _by_the_cards_figures(incident), incident.ledger
+    if ledger is None or incident.asked_the_absurd or _cap(incident):
+        return found
+    total = figures_of(incident).total_bytes or (incident.card and incident.card.total_bytes)
+    if total and ledger.room_bytes > total * 0.7 and (ledger.census.framework == "jax" or found.support == "supported"):
+        found = found._replace(support="shown")
+    return _with_ledger(incident, found) if found.support in ("shown", "supported") else found
+
+
+def _with_ledger(incident: Incident, found: Answer, lead: str = "") -> Answer:
+    if (ledger := incident.ledger) is None:
+        return found
+    from gpuwhy.causes.memory.ledger_summary import evidence_of, place_of, summary_of
+
+    summary = summary_of(ledger)
+    return found._replace(
+        summary=lead + summary if summary else found.summary,
+        evidence=(*found.evidence[:1], evidence_of(ledger)),
+        where=place_of(ledger),
+    )
+
+
+def _by_the_cards_figures(incident: Incident) -> Answer:
     card, failed = occupancy(incident), out_of_memory(incident)
     if incident.asked_the_absurd:
         return UNKNOWN
@@ -160,7 +184,8 @@ def _budget(incident: Incident) -> Answer | None:
         capped = f"the job allowed itself only {show_size(figures.cap_bytes or 0)}"
         if figures.free_bytes is None:
             return Answer("shown" if incident.framework == "cupy" else "supported", capped)
-        return Answer("shown", f"{capped}, and {show_size(figures.free_bytes)} of the card was free")
+        found = Answer("shown", f"{capped}, and {show_size(figures.free_bytes)} of the card was free")
+        return _with_ledger(incident, found, f"{capped}: ")
     card = occupancy(incident)
     if incident.symptom == "share_not_free" and not isinstance(card, Unknown) and card.others < card.total * 0.12:
         return Answer(

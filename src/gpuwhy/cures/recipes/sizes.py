@@ -71,7 +71,7 @@ def defragment(situation: Situation) -> Step | None:
 
 
 def stop_growth(situation: Situation) -> Step | None:
-    if (growth := steady_growth(situation.incident)) is None:
+    if situation.ledger or (growth := steady_growth(situation.incident)) is None:
         return None
     grew = (
         f"its memory grew steadily, from {show_size(growth.start_bytes)} to {show_size(growth.end_bytes)} in "

@@ -96,9 +96,12 @@ class JobProcess:
         _send(self.pids(), signal.SIGTERM)
         _send(self.pids(), signal.SIGCONT)
         deadline = time.monotonic() + grace_seconds
-        while (left := self.pids()) and time.monotonic() < deadline + _LAST_SECONDS:
-            if time.monotonic() >= deadline:
+        while left := self.pids():
+            late = time.monotonic() - deadline
+            if late >= 0:
                 _send(left, signal.SIGKILL)
+            if late >= _LAST_SECONDS:
+                return
             time.sleep(0.02)
 
     def _restore_signals(self) -> None:

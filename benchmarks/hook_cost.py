@@ -1,0 +1,89 @@
+"""What the hook costs a job: at Python's start, in a launch-bound step, and for failed allocations that it survives.
+
+    python benchmarks/hook_cost.py [PYTHON]
+
+PYTHON has PyTorch and transformers. With no GPU, the steps run on the CPU and the failures are raised by the job.
+Several copies of the job, half of them with the hook, take their steps in turn on one core.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+from gpuwhy.launch.hook_variables import hook_variables
+
+STARTS, PAIRS, LAPS, FAILURES = 100, 4, 40, 300
+JOB = f"""
+import os, sys, time, torch, transformers
+device = "cuda" if torch.cuda.is_available() else "cpu"
+shape = transformers.GPT2Config(n_layer=12, n_embd=64, n_head=2, vocab_size=256, bos_token_id=0, eos_token_id=0)
+model = transformers.GPT2LMHeadModel(shape).to(device)
+optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.ones(1, 16, dtype=torch.long, device=device)
+
+def step():
+    model(tokens, labels=tokens).loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+def fail():
+    loss = model(tokens, labels=tokens).loss
+    for _ in range({FAILURES}):
+        try:
+            if device == "cuda":
+                torch.empty(1 << 40, device=device)
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
+        except torch.cuda.OutOfMemoryError:
+            pass
+
+step(), step()
+for thread in os.listdir("/proc/self/task"):
+    os.sched_setaffinity(int(thread), [max(os.sched_getaffinity(int(thread)))])
+for line in sys.stdin:
+    start = time.perf_counter()
+    globals()[line.strip()]()
+    print(time.perf_counter() - start, flush=True)
+"""
+
+
+def start_seconds(python, variables):
+    start = time.perf_counter()
+    subprocess.run([python, "-c", "pass"], env=variables, check=True)
+    return time.perf_counter() - start
+
+
+def seconds(job, work):
+    print(work, file=job.stdin, flush=True)
+    return float(job.stdout.readline())
+
+
+def main():
+    python = sys.argv[1] if sys.argv[1:] else sys.executable
+    with tempfile.TemporaryDirectory() as record:
+        bare = {**os.environ, "OMP_NUM_THREADS": "1", "TRANSFORMERS_VERBOSITY": "error"}
+        bare.pop("PYTHONDONTWRITEBYTECODE", None)
+        ways = (bare, bare | hook_variables(record, bare))
+        starts = [[start_seconds(python, way) for way in ways] for _ in range(STARTS)]
+        added = statistics.median(hooked - plain for plain, hooked in starts)
+        print(f"Python's start: {added * 1e3:.1f} ms more (target: under 5)", flush=True)
+
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        jobs = [subprocess.Popen([python, "-c", JOB], env=way, **pipes) for way in ways * PAIRS]
+        laps = [[seconds(job, "step") for job in jobs] for _ in range(LAPS)]
+        steps = [statistics.median(column) for column in zip(*laps, strict=True)]
+        plain, hooked = statistics.mean(steps[::2]), statistics.mean(steps[1::2])
+        spread = max(steps[::2]) / min(steps[::2]) - 1
+        print(f"a step of {plain * 1e3:.1f} ms: {hooked / plain - 1:+.1%} (target: under 1%)")
+        print(f"copies without the hook differ by {spread:.1%}")
+        failing = [seconds(job, "fail") for job in jobs]
+        print(f"{FAILURES} failed allocations: {max(failing[1::2]) - min(failing[::2]):.2f} s more (target: under 1)")
+        for job in jobs:
+            job.communicate()
+        if not any(name.startswith("memory.") for name in os.listdir(os.path.join(record, "inside"))):
+            sys.exit("the hook took no census")
+
+
+if __name__ == "__main__":
+    main()

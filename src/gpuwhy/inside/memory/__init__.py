@@ -1,0 +1,1 @@
+"""The census of a GPU's memory, taken when an allocation fails."""

@@ -1,1 +1,0 @@
-"""This folder goes on a watched job's PYTHONPATH. It must hold nothing that could shadow one of the job's modules."""
