@@ -31,6 +31,11 @@ class WasteWatch:
         self._ended = threading.Event()
         self._thread = start_thread(self._run)
 
+    @property
+    def progress(self) -> int:
+        """How often the job was seen to have printed a step."""
+        return self._output.progress if self._output else 0
+
     def finish(self, *, aloud: bool) -> None:
         """Reads the last of the output, which for a short job is all of it."""
         self._ended.set()
@@ -48,7 +53,7 @@ class WasteWatch:
             while not self._ended.wait(pause):
                 self._read_output(aloud=True)
                 spent = time.thread_time()
-                trend.look(self._recorder.record, self._output.progress if self._output else 0)
+                trend.look(self._recorder.record, self.progress)
                 pause = max(_PAUSE_SECONDS, (time.thread_time() - spent) / _SHARE_OF_A_CORE)
                 self._keep(GROWING, trend.warnings, aloud=True)
 
