@@ -1,4 +1,4 @@
-"""What the hook costs a job: at Python's start, in a launch-bound step, and for failed allocations that it survives.
+"""What the hook costs a job: at Python's start, in a launch-bound step and a tiny one, and for failed allocations.
 
     python benchmarks/hook_cost.py [PYTHON]
 
@@ -13,6 +13,8 @@ import sys
 import tempfile
 import time
 
+from gpuwhy import inside
+from gpuwhy.inside.ptracer import identity
 from gpuwhy.launch.hook_variables import hook_variables
 
 STARTS, PAIRS, LAPS, FAILURES = 100, 4, 40, 300
@@ -46,6 +48,28 @@ for line in sys.stdin:
     globals()[line.strip()]()
     print(time.perf_counter() - start, flush=True)
 """
+# Copies of a job differ by more than this costs, so one copy takes its laps with the loss read and not read.
+TINY_JOB = """
+import statistics, time, torch
+device = "cuda" if torch.cuda.is_available() else "cpu"
+model, x = torch.nn.Linear(8, 1).to(device), torch.ones(4, 8, device=device)
+optimizer, tapped = torch.optim.SGD(model.parameters(), 0.001), torch.autograd._make_grads
+
+def lap(way, steps=1000):
+    torch.autograd._make_grads = way
+    start = time.perf_counter()
+    for _ in range(steps):
+        model(x).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return (time.perf_counter() - start) / steps
+
+lap(tapped)  # the first passes are all read
+laps = [[lap(way) for way in (tapped.__wrapped__, tapped, tapped, tapped.__wrapped__)] for _ in range(60)]
+plain = statistics.median(each[0] for each in laps)
+added = statistics.median((b + c) / (a + d) - 1 for a, b, c, d in laps)
+print(f"a step of {plain * 1e6:.0f} us, with its loss read: {added:+.1%} (target: under 1%)")
+"""
 
 
 def start_seconds(python, variables):
@@ -65,9 +89,11 @@ def main():
         bare = {**os.environ, "OMP_NUM_THREADS": "1", "TRANSFORMERS_VERBOSITY": "error"}
         bare.pop("PYTHONDONTWRITEBYTECODE", None)
         ways = (bare, bare | hook_variables(record, bare))
-        starts = [[start_seconds(python, way) for way in ways] for _ in range(STARTS)]
-        added = statistics.median(hooked - plain for plain, hooked in starts)
-        print(f"Python's start: {added * 1e3:.1f} ms more (target: under 5)", flush=True)
+        under_yama = ways[1] | {inside.TRACER: identity(os.getpid())}
+        starts = [[start_seconds(python, way) for way in (*ways, under_yama)] for _ in range(STARTS)]
+        added = [statistics.median(each[way] - each[0] for each in starts) * 1e3 for way in (1, 2)]
+        print(f"Python's start: {added[0]:.1f} ms more, or {added[1]:.1f} under Yama (target: under 5)", flush=True)
+        subprocess.run([python, "-c", TINY_JOB], env=ways[1], check=True)
 
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         jobs = [subprocess.Popen([python, "-c", JOB], env=way, **pipes) for way in ways * PAIRS]

@@ -33,6 +33,18 @@ def test_the_operation_is_named_and_no_rerun_goes_on_to_its_end(project, framewo
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("update", "confidence"), [("optimizer.step()", "certain"), ("None", "likely")], ids=["taken", "skipped"]
+)
+def test_so_it_is_for_a_loss_that_only_the_hook_has_read(project, framework_python, update, confidence):
+    silent = TRAINING.partition("        print(")[0].replace("== 20", ">= 20").replace("optimizer.step()", update)
+    project.write(silent).words[0] = framework_python("torch")
+    proof = project.prove(project.record())
+    assert (proof.findings[0], len(project.journal)) == (("code.numeric", confidence), 3)
+    assert "log took the logarithm of a negative" in proof.report["findings"][0]["summary"]
+
+
+@pytest.mark.slow
 def test_a_nan_that_does_not_come_again(project):
     proof = project.prove(project.write(f"    spoilt = turn == 0{LOOP}").record())
     assert proof.claims_nothing and "does not reproduce" in proof.row("control")["showed"]

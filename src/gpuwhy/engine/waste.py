@@ -9,6 +9,7 @@ from gpuwhy.diagnosis.outcome import Outcome
 from gpuwhy.knowledge.waste import NAN, WASTE
 from gpuwhy.model.facts import LossPoint, SpoiltLoss
 from gpuwhy.model.findings import ReportWarning, Where
+from gpuwhy.model.loss_streak import HOOK
 
 
 def nan_warning(spoilt: SpoiltLoss) -> ReportWarning:
@@ -35,8 +36,16 @@ def is_read_again(noted: ReportWarning, warnings: Sequence[ReportWarning]) -> bo
     """`run` notes what it reads in the output. The log says it better, with lines, unless it has lost that part."""
     if noted.id not in WASTE or not noted.evidence or noted.evidence[0].line:
         return False
+    if noted.id == NAN and noted.evidence[0].source == HOOK:
+        return _best_of_the_loss(warnings) != noted
     quoted = (each.evidence[0] for each in warnings if each.id == noted.id and each.evidence)
     return any(each.line and each.text == noted.evidence[0].text for each in quoted)
+
+
+def _best_of_the_loss(warnings: Sequence[ReportWarning]) -> ReportWarning:
+    """Each task's hook reads the same NaN. A log's version wins, and else the first rank's to have it."""
+    told = (each for each in warnings if each.id == NAN and each.evidence)
+    return min(told, key=lambda each: (each.evidence[0].source == HOOK, each.where.step or 0, each.where.rank or 0))
 
 
 def with_cures(warning: ReportWarning, outcome: Outcome) -> ReportWarning:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import CHECK, CUDNN_OFF, FOLDER, RESIZE, WATCH
+from . import CHECK, CUDNN_OFF, FOLDER, RESIZE, TRACER, WATCH
 from .guard import shielded
 from .imports import after_import
 
@@ -14,10 +14,13 @@ if TYPE_CHECKING:
 
 # For each variable: the module to arm, and the import to wait for.
 _LOOKS = (
+    (TRACER, "ptracer", None),
     (FOLDER, "crash", None),
     (FOLDER, "flags", "argparse"),
     (FOLDER, "memory.watch", "torch"),
     (FOLDER, "memory.watch", "jax"),
+    (FOLDER, "uncompiled", "torch"),
+    (FOLDER, "loss.watch", "torch"),
     (WATCH, "stacks", None),
     (CUDNN_OFF, "switches", "torch"),
     (CHECK, "values.watch", "torch"),

@@ -19,8 +19,8 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
     _waiting.setdefault(name, []).append(callback)
     if name in sys.modules:
         _announce(name)
-    elif _FINDER not in sys.meta_path:
-        sys.meta_path.insert(0, _FINDER)
+    elif FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, FINDER)
 
 
 def _announce(name: str) -> None:
@@ -65,4 +65,4 @@ def _watched(spec: Any) -> Any:
     return spec
 
 
-_FINDER = _Finder()
+FINDER = _Finder()

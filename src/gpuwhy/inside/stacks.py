@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 # gpuwhy.cluster.hooked sends these.
 DESCRIBE, DUMP_CALLS, DUMP_STACKS = (signal.SIGRTMAX - offset for offset in (3, 4, 5))
-_PR_SET_PTRACER = 0x59616D61
 _NAMING_SECONDS = 1.0
 _RENAMED_IN = (2, 8)  # from here on, torch reads the new names, and complains of the old ones
 _OLD_NAMES = {
@@ -30,20 +29,20 @@ _OLD_NAMES = {
 }
 
 
-def _start(folder: str, watcher: int, descriptor: int) -> None:
+def _start(folder: str, descriptor: int) -> None:
     unnamed = _thread.allocate_lock()
     unnamed.acquire()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, range(signal.SIGHUP, signal.SIGSYS + 1))
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
         with contextlib.suppress(RuntimeError):  # no more threads may be started
-            _thread.start_new_thread(_serve, (folder, watcher, descriptor, _thread.get_ident(), unnamed))
+            _thread.start_new_thread(_serve, (folder, descriptor, _thread.get_ident(), unnamed))
             unnamed.acquire(timeout=_NAMING_SECONDS)  # the job may take the interpreter's lock at once, and keep it
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _serve(folder: str, watcher: int, descriptor: int, main_thread: int, unnamed: _thread.LockType) -> None:
+def _serve(folder: str, descriptor: int, main_thread: int, unnamed: _thread.LockType) -> None:
     with contextlib.suppress(Exception):
         try:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [DUMP_STACKS])
@@ -56,21 +55,12 @@ def _serve(folder: str, watcher: int, descriptor: int, main_thread: int, unnamed
             with contextlib.suppress(Exception):
                 import json
 
-                _admit(watcher)
                 answer = _describe(main_thread)
                 if asked == DUMP_CALLS and answer["rank"] is not None:
                     # Without each call's stack: to name those frames, torch would import its compiler into the job.
                     for backend, dump in _flight_recorders().items():
                         replace_file(os.path.join(folder, f"{os.getpid()}.{backend}"), dump(True, False, False))
                 replace_file(os.path.join(folder, f"{os.getpid()}.json"), json.dumps(answer).encode())
-
-
-def _admit(watcher: int) -> None:
-    """Under Yama, as on Ubuntu, only a process's ancestors may read it, unless it names another."""
-    with contextlib.suppress(ImportError):
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (watcher, 0, 0, 0)))
 
 
 def _describe(main_thread: int) -> dict[str, Any]:
@@ -125,10 +115,10 @@ def _name_variables_for_old_torch() -> None:
 def arm(watch: str) -> None:
     import faulthandler
 
-    watcher, _, folder = watch.partition(":")
+    folder = watch.partition(":")[2]
     # faulthandler needs no interpreter lock, so it still speaks when a native call holds that for ever.
     descriptor = os.open(os.path.join(folder, "faulthandler"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     faulthandler.register(DUMP_STACKS, descriptor)
-    _start(folder, int(watcher), descriptor)
-    os.register_at_fork(after_in_child=lambda: _start(folder, int(watcher), descriptor))
+    _start(folder, descriptor)
+    os.register_at_fork(after_in_child=lambda: _start(folder, descriptor))
     _name_variables_for_old_torch()

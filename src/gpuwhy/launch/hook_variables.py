@@ -1,11 +1,15 @@
 """The variables that load the hook into a job's Python processes."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 
 from gpuwhy import inside
+from gpuwhy.inside.ptracer import identity
 from gpuwhy.launch.crash_library import crash_variables
 from gpuwhy.record.file_names import INSIDE_FOLDER
+
+_PTRACE_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
 
 
 def on_the_path(given: Mapping[str, str]) -> dict[str, str]:
@@ -16,7 +20,7 @@ def on_the_path(given: Mapping[str, str]) -> dict[str, str]:
 def hook_variables(record_folder: str, given: Mapping[str, str]) -> dict[str, str]:
     folder = os.path.join(record_folder, INSIDE_FOLDER)
     os.mkdir(folder, 0o700)
-    return {**on_the_path(given), inside.FOLDER: folder, **crash_variables()}
+    return {**on_the_path(given), inside.FOLDER: folder, **crash_variables(), **_tracer_variables()}
 
 
 def without_outer_hook(given: Mapping[str, str]) -> dict[str, str]:
@@ -26,6 +30,14 @@ def without_outer_hook(given: Mapping[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in given.items() if name not in (*inside.VARIABLES, "PYTHONPATH")}
     entries = _other_entries(given)
     return {**kept, "PYTHONPATH": os.pathsep.join(entries)} if entries else kept
+
+
+def _tracer_variables() -> dict[str, str]:
+    """At 0 nobody need be named, and above 1 it does not help."""
+    with contextlib.suppress(OSError), open(_PTRACE_SCOPE) as scope:
+        if scope.read().strip() == "1":
+            return {inside.TRACER: identity(os.getpid())}
+    return {}
 
 
 def _other_entries(given: Mapping[str, str]) -> list[str]:

@@ -57,7 +57,7 @@ def read_line(line: str) -> LossLine | None:
         return LossLine({"loss": float(bare["value"])}, True, None, int(bare["step"]), None)
     if bare := compiled(_YOLO).match(line):
         return LossLine({"loss": float(bare["value"])}, True, None, _step_in(line[bare.end() :])[0], bare["epoch"])
-    if not ("loss" in line or "norm" in line) or compiled(_IS_NO_STEP).search(line):
+    if not ("loss" in line or "norm" in line) or is_no_step(line):
         return None
     losses: dict[str, float] = {}
     norm = None
@@ -76,6 +76,11 @@ def read_line(line: str) -> LossLine | None:
     step, counter = _step_in(line)
     whole = {name: value for name, value in losses.items() if compiled(_WHOLE_LOSS).fullmatch(name)}
     return LossLine(whole or losses, bool(whole), norm, step, epoch_in(line), has_placeholder, counter)
+
+
+def is_no_step(line: str) -> bool:
+    """One that is skipped, or is a learning-rate finder's."""
+    return bool(compiled(_IS_NO_STEP).search(line))
 
 
 def shows_a_step(line: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal
 from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.engine.waste import nan_warning
 from gpuwhy.knowledge.waste import NAN
+from gpuwhy.launch.monitor.loss_from_hook import TAIL, loss_warnings
 from gpuwhy.logs.loss_course import LossCourse
 from gpuwhy.model.facts import Fact, Fault, SpoiltLoss, Task, observed
 from gpuwhy.model.findings import ReportWarning
@@ -21,10 +22,13 @@ _PAUSE_SECONDS = 1.0
 _ENDED_FROM_OUTSIDE = ("sigterm", "cancelled", "hangup", "time_limit")  # as by someone who saw the warning
 
 
-def as_the_failure(facts: Sequence[Fact], incident: Incident | None) -> list[Fact] | None:
+def as_the_failure(
+    facts: Sequence[Fact], incident: Incident | None, hooked: Sequence[ReportWarning] = ()
+) -> list[Fact] | None:
     """The facts as if the job had stopped for its loss. None if that was sound, or the job failed by itself."""
     warnings = [nan_warning(fact) for fact in facts if isinstance(fact, SpoiltLoss)]
     warnings += [fact for fact in facts if isinstance(fact, ReportWarning) and fact.id == NAN and fact.evidence]
+    warnings += hooked  # a rerun has no watch that would put them in its record
     if not warnings or (incident and incident.symptom not in _ENDED_FROM_OUTSIDE):
         return None
     first = warnings[0]
@@ -50,7 +54,9 @@ class UntilSpoilt:
     def __call__(self, folder: Path, seconds: float) -> Literal["measured"] | None:
         if seconds < self._next_look:
             return None
-        self._next_look, losses = seconds + _PAUSE_SECONDS, LossCourse(OUTPUT_FILE)
+        self._next_look, losses, output = seconds + _PAUSE_SECONDS, LossCourse(OUTPUT_FILE), b""
         with contextlib.suppress(OSError):
-            losses.add(1, (folder / OUTPUT_FILE).read_bytes())
-        return "measured" if losses.spoilt() else None
+            output = (folder / OUTPUT_FILE).read_bytes()
+        losses.add(1, output)
+        is_spoilt = losses.spoilt() or loss_warnings(str(folder), output[-TAIL:].decode(errors="replace"))
+        return "measured" if is_spoilt else None

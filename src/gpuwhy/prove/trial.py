@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from gpuwhy.diagnosis.incident import incident_of
 from gpuwhy.engine.verdict import diagnose
+from gpuwhy.launch.monitor.loss_from_hook import loss_warnings
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.findings import Evidence, Report
 from gpuwhy.prove import spoilt_loss
@@ -67,7 +68,8 @@ class Trial:
         incident = incident_of(self.facts)
         running = self.record.status is None
         self.incident = None if incident and running and incident.doubtful else incident
-        if nan_fails and (spoilt := spoilt_loss.as_the_failure(self.facts, self.incident)):
+        hooked = loss_warnings(str(folder), self.output) if nan_fails else ()
+        if nan_fails and (spoilt := spoilt_loss.as_the_failure(self.facts, self.incident, hooked)):
             self.facts, self.incident = spoilt, incident_of(spoilt)
         self.failure: Failure | None = failure_of(self.incident) if self.incident else None
         if self.failure is None and self.record.status:  # as when it ends in KeyboardInterrupt

@@ -8,6 +8,7 @@ from importlib import import_module
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.facts import Fact, Look
 from gpuwhy.model.findings import Evidence, Unchecked
+from gpuwhy.model.loss_streak import LossStreak
 from gpuwhy.record.file_names import INSIDE_FOLDER
 from gpuwhy.record.load import load_file
 
@@ -22,11 +23,9 @@ _SHAPES = {
 
 
 def inside_facts(record_folder: str) -> list[Fact]:
-    folder, names = os.path.join(record_folder, INSIDE_FOLDER), []
-    with contextlib.suppress(OSError):
-        names = sorted(os.listdir(folder), key=lambda name: (len(name), name))  # crash.10 comes after crash.9
+    folder = os.path.join(record_folder, INSIDE_FOLDER)
     facts: list[Fact] = []
-    for name in names:
+    for name in _names_in(folder):
         path, named = os.path.join(folder, name), re.fullmatch(r"([a-z]+)\.\d+\.json", name)
         if named and named[1] in _SHAPES:
             module, shape = _SHAPES[named[1]]
@@ -40,3 +39,19 @@ def inside_facts(record_folder: str) -> list[Fact]:
 
             facts += crash_facts(path)
     return facts
+
+
+def loss_streaks(record_folder: str) -> list[LossStreak]:
+    """They are no facts: `run` weighs them against the output, and keeps its warning in the record."""
+    folder, streaks = os.path.join(record_folder, INSIDE_FOLDER), []
+    for name in _names_in(folder):
+        if re.fullmatch(r"loss\.\d+\.json", name):
+            with contextlib.suppress(InputError):  # the hook removes it when the loss comes back
+                streaks.append(load_file(LossStreak, os.path.join(folder, name)))
+    return streaks
+
+
+def _names_in(folder: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return sorted(os.listdir(folder), key=lambda name: (len(name), name))  # crash.10 comes after crash.9
+    return []

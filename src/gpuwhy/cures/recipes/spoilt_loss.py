@@ -5,7 +5,8 @@ from gpuwhy.cures.recipes.sizes import NO_USE
 from gpuwhy.cures.situation import Situation
 from gpuwhy.diagnosis.seen_values import can_be_checked
 from gpuwhy.model.facts import Build, SpoiltLoss
-from gpuwhy.model.findings import Step
+from gpuwhy.model.findings import ReportWarning, Step
+from gpuwhy.model.loss_streak import HOOK
 
 _HALF = ("fp16", "float16", "half", "16", "16-mixed", "16-true")
 
@@ -42,13 +43,19 @@ def soften_the_steps(situation: Situation) -> Step | None:
     """No learning rate spoils a loss before the first update."""
     from gpuwhy.cures.recipes.number_cures import with_the_rate_divided
 
-    first = next(iter(situation.incident.all(SpoiltLoss)), None)
-    if first and first.before is None and first.first.step in (0, 1):
+    if _was_never_finite(situation):
         return Step("it was never finite: check the first batch and the loaded weights with isfinite(), and the labels")
     text = (
         "if the loss rose before it, lower the learning rate tenfold and clip the gradients; if not, check that batch"
     )
     return Step(text, with_the_rate_divided(situation, 10))
+
+
+def _was_never_finite(situation: Situation) -> bool:
+    if first := next(iter(situation.incident.all(SpoiltLoss)), None):
+        return first.before is None and first.first.step in (0, 1)
+    hooked = (each for each in situation.incident.all(ReportWarning) if each.evidence[:1] and each.where.step == 0)
+    return any(each.evidence[0].source == HOOK for each in hooked)
 
 
 RECIPES = (find_the_nan, leave_float16, soften_the_steps)

@@ -1,14 +1,18 @@
 """Warns, once, of a job that runs on but wastes its GPU. It never acts on the job."""
 
+import glob
+import os
 import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gpuwhy.host.threads import start_thread
+from gpuwhy.inside.loss import KIND
 from gpuwhy.knowledge.waste import FALLBACK, GROWING, NAN
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
 from gpuwhy.model.findings import ReportWarning
+from gpuwhy.record.file_names import INSIDE_FOLDER
 from gpuwhy.record.write import Recorder
 
 if TYPE_CHECKING:
@@ -18,6 +22,7 @@ _PAUSE_SECONDS = 5.0
 _SHARE_OF_A_CORE = 0.001
 _MOST_OF_A_KIND = 5
 _RECOVERED = ReportWarning("harmless.recovered", "the loss is finite again, so the warning of it no longer holds")
+_EXPLAINED = _RECOVERED._replace(summary="the job's output accounts for that loss, so the warning no longer holds")
 _WHAT = "whether the job wasted its GPU"
 
 
@@ -41,7 +46,7 @@ class WasteWatch:
         self._ended.set()
         self._thread.join()
         with self._recorder.shielded(_WHAT):
-            self._read_output(aloud)
+            self._read(aloud)
 
     def _run(self) -> None:
         if self._ended.wait(_PAUSE_SECONDS):
@@ -51,26 +56,40 @@ class WasteWatch:
 
             trend, pause = MemoryTrend(self._sampler, self._pids), 0.0
             while not self._ended.wait(pause):
-                self._read_output(aloud=True)
+                self._read(aloud=True)
                 spent = time.thread_time()
                 trend.look(self._recorder.record, self.progress)
                 pause = max(_PAUSE_SECONDS, (time.thread_time() - spent) / _SHARE_OF_A_CORE)
                 self._keep(GROWING, trend.warnings, aloud=True)
 
-    def _read_output(self, aloud: bool) -> None:
-        if not self._recorder.output.total_bytes:
-            return
-        from gpuwhy.launch.monitor.output_reader import OutputReader
+    def _read(self, aloud: bool) -> None:
+        is_first_task = not self._recorder.record.task.rank  # the others would only repeat it
+        if self._recorder.output.total_bytes:
+            from gpuwhy.launch.monitor.output_reader import OutputReader
 
-        self._output = self._output or OutputReader(self._recorder.output)
-        self._output.catch_up(to_the_end=self._ended.is_set())
-        spoilt = self._output.spoilt_loss()
-        self._keep(NAN, spoilt, aloud)  # a loss that has come back is struck from the record
+            self._output = self._output or OutputReader(self._recorder.output)
+            self._output.catch_up(to_the_end=self._ended.is_set())
+        printed = self._output.spoilt_loss() if self._output else []
+        spoilt = printed or self._loss_from_the_hook()
+        self._keep(NAN, spoilt, aloud and bool(printed or is_first_task))  # one that has come back is struck
         if not spoilt and NAN in self._said and _RECOVERED not in self._said:
             self._said.add(_RECOVERED)
-            self._warn(_RECOVERED)
-        is_first_task = not self._recorder.record.task.rank  # the others would only repeat it
-        self._keep(FALLBACK, self._output.fallbacks()[:_MOST_OF_A_KIND], aloud and is_first_task)
+            self._warn(_EXPLAINED if self._hook_has_a_bad_loss() else _RECOVERED)
+        if self._output:
+            self._keep(FALLBACK, self._output.fallbacks()[:_MOST_OF_A_KIND], aloud and is_first_task)
+
+    def _hook_has_a_bad_loss(self) -> bool:
+        folder = self._recorder.folder
+        return bool(folder and glob.glob(os.path.join(glob.escape(folder), INSIDE_FOLDER, f"{KIND}.*")))
+
+    def _loss_from_the_hook(self) -> list[ReportWarning]:
+        folder = self._recorder.folder
+        if not (folder and self._hook_has_a_bad_loss()):
+            return []  # a healthy job's end does not wait for the imports
+        from gpuwhy.launch.monitor.loss_from_hook import TAIL, loss_warnings
+
+        output = self._recorder.output
+        return loss_warnings(folder, output.since(max(output.total_bytes - TAIL, 0))[0].decode(errors="replace"))
 
     def _keep(self, kind: str, warnings: list[ReportWarning], aloud: bool) -> None:
         self._recorder.replace_warnings(kind, warnings)

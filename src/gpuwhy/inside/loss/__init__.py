@@ -1,0 +1,4 @@
+"""Reads the loss that a PyTorch job hands to backward, without waiting for the GPU."""
+
+KIND = "loss"  # of the file that it gives
+LASTING = 32  # non-finite readings running, after which that file is first written
