@@ -82,13 +82,13 @@ def has_bytecode(variables):
     return subprocess.run(["sh", "-c", f'python -c "{probe}"'], env=variables, capture_output=True).returncode == 0
 
 
-def end(process):
+def end(process, patience=3):
     """Ends a step and all that it started, some of which may be in other process groups."""
     with contextlib.suppress(psutil.Error):
         family = psutil.Process(process.pid).children(recursive=True)
         process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(3)
+            process.wait(patience)
         for member in family:
             with contextlib.suppress(psutil.Error):
                 member.kill()
