@@ -1,8 +1,8 @@
 /* A stand-in for libnvidia-ml.so.1. Every call reads its answer afresh from the file that FAKE_NVML_STATE names, whose
  * lines are `key value`. A value of `!N` is the return code N; `!hang` and `!crash` do that; no line is NOT_SUPPORTED.
  *
- * A file `<state>.d/<gpu>.<pid>` holding "kind bytes" is a process's allocation. As on a real card, it lasts as long as
- * the process does. */
+ * A file `<state>.d/<gpu>.<pid>` holding "kind bytes percent" is a process's allocation, and how busy it keeps the GPU.
+ * As on a real card, it lasts as long as the process does. */
 #include <dirent.h>
 #include <signal.h>
 #include <stdint.h>
@@ -14,6 +14,7 @@
 enum { OK = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, MOST = 256 };
 typedef unsigned long long u64;
 typedef struct { unsigned pid; u64 used; unsigned gpu_instance, compute_instance; } process;
+typedef struct { unsigned pid; u64 time; unsigned busy, memory, encoder, decoder; } process_sample;
 typedef struct { unsigned version; u64 total, reserved, free, used; } memory_v2;
 typedef struct { char legacy[16]; unsigned domain, bus, device, id, subsystem; char address[32]; } pci;
 typedef struct { unsigned id, scope; int64_t time, latency; unsigned type, code; u64 value; } field;
@@ -23,6 +24,7 @@ typedef struct { unsigned char cluster[16]; unsigned code, clique; unsigned char
 #define NUMBER(handle) ((int)(intptr_t)(handle) - 1)
 #define TRY(call) do { int failed = (call); if (failed) return failed; } while (0)
 static __thread char value[8192];
+static __thread unsigned percents[MOST]; /* of the allocations that were last listed */
 
 static int lookup(const char *key) {
     FILE *state = fopen(getenv("FAKE_NVML_STATE"), "r");
@@ -70,7 +72,7 @@ static unsigned allocations(void *gpu, const char *kind, process *out) {
         strcpy(path + length, entry->d_name);
         FILE *file = fopen(path, "r");
         u64 used;
-        if (file && fscanf(file, "%15s %llu", its_kind, &used) == 2 && (!kind || !strcmp(kind, its_kind)) &&
+        if (file && fscanf(file, "%15s %llu %u", its_kind, &used, percents + count) == 3 && (!kind || !strcmp(kind, its_kind)) &&
             (pid > 4000000 || alive(pid))) /* a pid past any real one stands for a process of another namespace */
             out[count++] = (process){pid, used, -1, -1};
         if (file) fclose(file);
@@ -176,6 +178,32 @@ int nvmlDeviceGetGpuFabricInfo(void *gpu, fabric *out) {
     sscanf(value, "%hhu %u", &out->state, &out->code);
     return OK;
 }
+
+int nvmlDeviceGetUtilizationRates(void *gpu, unsigned out[2]) {
+    process found[MOST];
+    TRY(number(of(gpu, "busy"), out));
+    for (unsigned count = allocations(gpu, NULL, found); count--;) out[0] += percents[count];
+    out[0] = out[0] > 100 ? 100 : out[0], out[1] = 0;
+    return OK;
+}
+
+int nvmlDeviceGetProcessUtilization(void *gpu, process_sample *out, unsigned *count, u64 since) {
+    process found[MOST];
+    unsigned offset, busy = 0;
+    TRY(number(of(gpu, "pid_offset"), &offset)); /* some drivers give a container the host's pids here */
+    if (!out) return *count = MOST, INSUFFICIENT_SIZE;
+    for (unsigned each = allocations(gpu, NULL, found); each--;)
+        if (percents[each]) out[busy++] = (process_sample){found[each].pid + offset, since + 1, percents[each]};
+    return (*count = busy) ? OK : NOT_FOUND;
+}
+
+int nvmlDeviceGetCurrentClocksEventReasons(void *gpu, u64 *out) { TRY(of(gpu, "clock_reasons")); *out = atoll(value); return OK; }
+int nvmlDeviceGetClockInfo(void *gpu, unsigned kind, unsigned *out) { return number(of(gpu, "clock"), out); }
+int nvmlDeviceGetMaxClockInfo(void *gpu, unsigned kind, unsigned *out) { return number(of(gpu, "top_clock"), out); }
+int nvmlDeviceGetTemperature(void *gpu, unsigned sensor, unsigned *out) { return number(of(gpu, "celsius"), out); }
+int nvmlDeviceGetCurrPcieLinkWidth(void *gpu, unsigned *out) { return number(of(gpu, "lanes"), out); }
+int nvmlDeviceGetCurrPcieLinkGeneration(void *gpu, unsigned *out) { return number(of(gpu, "pcie"), out); }
+int nvmlDeviceGetPcieThroughput(void *gpu, unsigned inward, unsigned *out) { return number(of(gpu, inward ? "kb_in" : "kb_out"), out); }
 
 static int between(void *first, void *second, const char *name, unsigned *out) {
     char key[32];

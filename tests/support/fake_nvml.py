@@ -49,12 +49,14 @@ class FakeMachine:
             self._add(gpu, self.uuid(gpu), name, total)
             self.set(gpu, capability=capability, minor=gpu, bus=0x10 + gpu, compute_mode=0, display=0, mig=0)
             self.set(gpu, ecc_corrected=0, ecc_uncorrected=0, rows=(0, 0, 0, 0), recovery_action=0, fabric=(0, 0))
+            self.set(gpu, busy=0, pid_offset=0, clock_reasons=0, clock=1980, top_clock=1980, celsius=55)
+            self.set(gpu, lanes=16, pcie=5, kb_in=0, kb_out=0)
             self.set(gpu, **values)
         return self.set(count=first + count)
 
     def add_instances(self, gpu, count, total=10 * GIB):
         """Turns MIG on. Returns the numbers that stand for the instances in `hold` and `set`."""
-        self.set(gpu, mig=1, processes=NO_PERMISSION, memory=NO_PERMISSION)
+        self.set(gpu, mig=1, processes=NO_PERMISSION, memory=NO_PERMISSION, busy=NOT_SUPPORTED)
         numbers = [100 * (gpu + 1) + slot for slot in range(count)]
         for number in numbers:
             self._add(number, self.uuid(number), "NVIDIA H100 80GB HBM3 MIG 1g.10gb", total, reserved=0)
@@ -72,7 +74,7 @@ class FakeMachine:
         for first, second in permutations(gpus, 2):
             self.set(first, **{f"level.{second}": level, f"nvlink.{second}": 0 if nvlink else 5})
 
-    def hold(self, gpu, size, pid=None, kind="compute", name=None):
+    def hold(self, gpu, size, pid=None, kind="compute", name=None, busy=0):
         """A process holds memory: `pid`, or a new idle one called `name`. Returns the pid.
 
         `kind` is "compute", "graphics", "mps", or "hidden" for one that NVML does not list.
@@ -83,7 +85,7 @@ class FakeMachine:
                 program = shutil.copy(program, self.state.parent / name)
             self._started.append(subprocess.Popen([program], stdin=subprocess.PIPE))
             pid = self._started[-1].pid
-        allocate(size, gpu, pid, kind, self.state)
+        allocate(size, gpu, pid, kind, self.state, busy)
         return pid
 
     def release(self, gpu, pid):

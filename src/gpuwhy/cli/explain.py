@@ -14,7 +14,10 @@ from gpuwhy.logs.inputs import MANY_FILES, ShowProgress, read_inputs
 from gpuwhy.model.errors import InputError, UserError
 from gpuwhy.model.facts import Fact, Node
 from gpuwhy.model.findings import Background
+from gpuwhy.model.units import parse_duration
 from gpuwhy.report.plain import printable
+
+_SHORTEST_LOOK_SECONDS, _LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 2, 20, 3600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +30,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--each", action="store_true", help="treat each path as a job of its own, and group by cause")
     parser.add_argument("--live", action="store_true", help="add this machine's GPUs as they are now")
     parser.add_argument("--list", action="store_true", help="list your recent runs")
+    parser.add_argument(
+        "--pid", type=_pid, help="look at this running job and its children: is it working, slow or hung?"
+    )
+    parser.add_argument(
+        "--for", dest="seconds", type=_look_seconds, metavar="TIME", help="how long --pid looks (default: 20s)"
+    )
     add_output_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.pid or options.seconds:
+        return _explain_running(options)
     if options.list:
         return _list_runs(options)
     paths = options.paths or ["-" if _is_piped() else _latest_failure()]
@@ -57,6 +68,40 @@ def main(options: argparse.Namespace) -> int:
     if reports:
         write_reports(reports, options)
     return status
+
+
+def _pid(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 1 << 31):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the number of a process")
+    return int(text)
+
+
+def _look_seconds(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not _SHORTEST_LOOK_SECONDS <= seconds <= _LONGEST_LOOK_SECONDS:
+        raise argparse.ArgumentTypeError(f"give between {_SHORTEST_LOOK_SECONDS}s and {_LONGEST_LOOK_SECONDS // 60}m")
+    return seconds
+
+
+def _explain_running(options: argparse.Namespace) -> int:
+    if not options.pid:
+        raise UserError("--for needs --pid PID")
+    if options.paths or options.each or options.live or options.list:
+        raise UserError("--pid takes no path, and none of --each, --live and --list")
+    from tqdm import tqdm
+
+    from gpuwhy.running.answer import answer
+    from gpuwhy.running.observation import observe
+
+    seconds, shape = options.seconds or _LOOK_SECONDS, "{desc} {bar:30} {n:.0f} of {total:.0f} s"
+    with tqdm(total=seconds, desc=f"watching pid {options.pid}", bar_format=shape, leave=False, disable=None) as bar:
+        seen = observe(options.pid, seconds, lambda passed: bar.update(passed - bar.n))
+    report, headline = answer(seen)
+    write_report(report, options, headline=headline)
+    return 0
 
 
 def _read(paths: Sequence[str]) -> list[Fact]:

@@ -10,12 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpuwhy.host import processes
+from gpuwhy.host.spy import Threads
 from gpuwhy.inside import WATCH
 from gpuwhy.inside.stacks import DESCRIBE, DUMP_CALLS, DUMP_STACKS
 from gpuwhy.model.event_types import Frame
 from gpuwhy.record.file_names import FLIGHT_BACKENDS
-
-Threads = tuple[tuple[Frame, ...], ...]  # the main thread first, and each outermost first
 
 _TGKILL = {"x86_64": 234, "aarch64": 131, "ppc64le": 250}  # glibc has a wrapper only from 2.30
 _PATIENCE_SECONDS = 3.0

@@ -1,14 +1,14 @@
 """One look at all the processes of a task: which are its ranks, where each stands, and whether anything moves."""
 
-import os
 import re
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpuwhy.cluster.hooked import Hooks, Threads, is_hooked
-from gpuwhy.cluster.spy import spy_on
+from gpuwhy.cluster.hooked import Hooks, is_hooked
 from gpuwhy.host import processes
+from gpuwhy.host.cpu_time import cpu_seconds, io_bytes
+from gpuwhy.host.spy import Threads, spy_on
 from gpuwhy.host.task_place import place_of
 from gpuwhy.model.event_types import Frame
 from gpuwhy.model.facts import Unknown
@@ -45,9 +45,9 @@ class Look(NamedTuple):
 
 def look_at(pids: Sequence[int], place: Place, hooks: Hooks) -> Look:
     """`pids` are the task's processes, parents before their children. `place` is the task's own."""
-    pythons = [pid for pid in pids if _is_python(pid)]
+    pythons = [pid for pid in pids if processes.is_python(pid)]
     answers = hooks.describe(pythons)
-    places = {pid: place_of(_variables(pid) | answers.get(pid, {}).get("variables", {})) for pid in pythons}
+    places = {pid: place_of(processes.variables(pid) | answers.get(pid, {}).get("variables", {})) for pid in pythons}
     ranks = _ranks(places, answers, place)
     stacks, positions, counters = [], {}, {}
     for pid in sorted(pythons, key=lambda pid: pid not in ranks)[:_MOST_PROCESSES]:
@@ -68,8 +68,8 @@ def look_at(pids: Sequence[int], place: Place, hooks: Hooks) -> Look:
         max(filter(None, sizes), default=None),
         positions,
         counters,
-        sum(map(_cpu_seconds, natives)),
-        sum(map(_io_bytes, [*natives, *positions])),
+        sum(map(cpu_seconds, natives)),
+        sum(map(io_bytes, [*natives, *positions])),
     )
 
 
@@ -96,23 +96,3 @@ def _ranks(places: Mapping[int, Place], answers: Mapping[int, Mapping[str, Any]]
         if rank is not None and rank not in ranks.values():
             ranks.setdefault(pid, rank)
     return ranks or dict.fromkeys(list(places)[:1], task.rank)
-
-
-def _is_python(pid: int) -> bool:
-    """By what it has loaded, since a process may rename itself; by its name, since it may hide what it has loaded."""
-    paths = {os.fsdecode(processes.read(pid, "cmdline").partition(b"\0")[0]), *processes.mapped_files(pid)}
-    return any(re.match(r"(?:lib)?python(?:\d|$)", os.path.basename(path)) for path in paths)
-
-
-def _variables(pid: int) -> dict[str, str]:
-    return dict(os.fsdecode(entry).partition("=")[::2] for entry in processes.read(pid, "environ").split(b"\0"))
-
-
-def _cpu_seconds(pid: int) -> float:
-    """Its own, and that of the children that it has waited for."""
-    ticks = processes.read(pid, "stat").rpartition(b")")[2].split()[11:15]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-
-
-def _io_bytes(pid: int) -> int:
-    return sum(map(int, re.findall(rb"[rw]char: (\d+)", processes.read(pid, "io"))))

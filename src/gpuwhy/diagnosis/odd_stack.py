@@ -6,13 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gpuwhy.diagnosis.incident import user_frame
 from gpuwhy.diagnosis.odd_call import Odd, show_ranks, split, were
+from gpuwhy.knowledge.stack_activities import COLLECTIVES
 from gpuwhy.model.event_types import Frame
 from gpuwhy.model.facts import Stack
 from gpuwhy.model.findings import Table
 
-_COLLECTIVES = (
-    r"distributed/(?:distributed_c10d|rendezvous|_functional_collectives)\.py|horovod/.*mpi_ops|multihost_utils"
-)
 _MEETING = ("init_process_group", "_create_c10d_store", "_store_based_barrier")
 _MOST_ROWS = 12
 
@@ -22,7 +20,7 @@ def of_ranks(stacks: Iterable[Stack]) -> dict[int, Stack]:
 
 
 def in_collective(stack: Stack) -> bool:
-    return any(re.search(_COLLECTIVES, frame.file) for frame in stack.frames[-4:])
+    return any(re.search(COLLECTIVES, frame.file) for frame in stack.frames[-4:])
 
 
 def is_meeting(stack: Stack) -> bool:
@@ -63,18 +61,24 @@ def stack_table(stacks: Sequence[Stack]) -> Table:
     """The rarest stack first. Children are shown for that one's ranks alone: the others' are idle."""
     ranks = of_ranks(stacks)
     groups = split({rank: _position(stack) for rank, stack in ranks.items()})[::-1]
-    rows = [(show_ranks(group), _calls(ranks[group[0]])) for group in groups[:_MOST_ROWS]]
-    rows += [("the job", _calls(stack)) for stack in stacks if stack.rank is None and stack.frames and not stack.helper]
+    rows = [(show_ranks(group), show_calls(ranks[group[0]].frames)) for group in groups[:_MOST_ROWS]]
+    rows += [
+        ("the job", show_calls(stack.frames))
+        for stack in stacks
+        if stack.rank is None and stack.frames and not stack.helper
+    ]
     children = [each for each in stacks if each.helper and each.frames and (not groups or each.rank in groups[0])]
     for group in split(dict(enumerate(map(_position, children))))[::-1][:3]:
         first = children[group[0]]
         parent = "the job" if first.rank is None else f"rank {first.rank}"
-        rows.append((f"{len(group)} {'child' if len(group) == 1 else 'children'} of {parent}", _calls(first)))
+        rows.append(
+            (f"{len(group)} {'child' if len(group) == 1 else 'children'} of {parent}", show_calls(first.frames))
+        )
     return Table("stacks", ("", ""), tuple(rows))
 
 
-def _calls(stack: Stack) -> str:
+def show_calls(stack: Sequence[Frame]) -> str:
     """The innermost call, and the user's own calls around it."""
-    own = [frame for frame in stack.frames[:-1] if user_frame([frame])]
-    frames = [stack.frames[-1], *own[:-4:-1]]
+    own = [frame for frame in stack[:-1] if user_frame([frame])]
+    frames = [stack[-1], *own[:-4:-1]]
     return " < ".join(f"{frame.function} ({os.path.basename(frame.file)}:{frame.line})" for frame in frames)

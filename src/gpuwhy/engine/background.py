@@ -30,6 +30,7 @@ def background_of(setting: Setting, notes: list[str]) -> Background:
         tables=tuple(dict.fromkeys(table for each in given for table in each.tables)),
         notes=tuple(dict.fromkeys([*notes, *(note for each in given for note in each.notes)])),
         memory=shown.memory if shown else (),
+        activity=shown.activity if shown else (),
         failed_after_seconds=shown.failed_after_seconds if shown else None,
         ranks=next((each.ranks for each in given if each.ranks), own.ranks),
     )

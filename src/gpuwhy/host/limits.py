@@ -1,7 +1,9 @@
-"""RAM, the control group's share of it, and /dev/shm. None is "not known", or for a limit, "none is set"."""
+"""RAM, the control group's share of it, /dev/shm and cores. None is "not known", or for a limit, "none is set"."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -21,7 +23,7 @@ class Limits:
     def __init__(self, root: str = "/") -> None:
         self._root = root
         total = _figures(os.path.join(root, "proc/meminfo")).get("MemTotal:", 1 << 50) * 1024
-        groups = _memory_groups(root)
+        groups = _groups(root, "memory")
         limits = [(_number(group, "memory.max", "memory.limit_in_bytes"), group) for group in groups]
         binding = [(limit, group) for limit, group in limits if limit and limit < total]
         self._limit: int | None = min(binding)[0] if binding else None
@@ -56,13 +58,28 @@ def host_memory() -> HostMemory:
     return Limits().read()
 
 
-def _memory_groups(root: str) -> list[str]:
-    """This process's group, then those above it. A container may see only the top, as its own."""
+def cores_allowed(pids: Sequence[int], root: str = "/") -> float:
+    """Those that any of these processes may run on, or the first one's quota if that is less."""
+    cores: set[int] = set()
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            cores |= os.sched_getaffinity(pid)
+    limits = [float(len(cores) or os.cpu_count() or 1)]
+    for group in _groups(root, "cpu", str(pids[0])) if pids else ():
+        names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")  # version 2's, then version 1's
+        words = " ".join(_text(os.path.join(group, name)) for name in names).split()
+        if len(words) == 2 and all(map(str.isdigit, words)):
+            limits.append(int(words[0]) / int(words[1]))
+    return min(limits)
+
+
+def _groups(root: str, kind: str, process: str = "self") -> list[str]:
+    """The process's group, then those above it. A container may see only the top, as its own."""
     paths = {}
-    for line in _text(os.path.join(root, "proc/self/cgroup")).splitlines():
+    for line in _text(os.path.join(root, "proc", process, "cgroup")).splitlines():
         _, controllers, path = line.split(":", 2)
         paths.update(dict.fromkeys(controllers.split(","), path))
-    controller = "memory" if "memory" in paths else ""
+    controller = kind if kind in paths else ""
     if controller not in paths:
         return []
     parts = [part for part in paths[controller].split("/") if part not in ("", "..")]

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 from gpuwhy.host.gpus import Failure, Gpu, GpuProcess, Snapshot
+from gpuwhy.model.activity import Load, NarrowLink, Slowdown
 from gpuwhy.model.facts import Unknown
 
 START_SECONDS = 20.0  # without persistence mode, starting takes seconds for each GPU
@@ -69,6 +70,15 @@ class Nvml:
         except _NoAnswer:
             return {}
         return {pair: link for first, second, link in found if link for pair in ((first, second), (second, first))}
+
+    def loads(self, indices: Sequence[int], close_seconds: float | None, shared: Sequence[int]) -> list[Load]:
+        """Of those GPUs that tell. A close look also divides the last `close_seconds` of the `shared` ones by pid."""
+        try:
+            self._ask({"loads": list(indices), "close_seconds": close_seconds, "shared": list(shared)})
+            found = self._read(self._answer_seconds)
+        except _NoAnswer:
+            return []
+        return [_load(fields, close_seconds is not None) for fields in found if "busy" in fields]
 
     def close(self) -> None:
         """Does not wait: a process that is stuck in the driver cannot be killed."""
@@ -133,6 +143,17 @@ def _collect(child: "subprocess.Popen[bytes]", lines: "queue.SimpleQueue[bytes]"
             lines.put(line)
     lines.put(b"")
     child.wait()
+
+
+def _load(fields: dict[str, Any], is_close: bool) -> Load:
+    return Load(
+        fields["index"],
+        fields["busy"],
+        is_close,
+        dict(fields["by_pid"]) if "by_pid" in fields else None,
+        Slowdown(*fields["slowdown"]) if "slowdown" in fields else None,
+        NarrowLink(*fields["link"]) if "link" in fields else None,
+    )
 
 
 def _gpu(fields: dict[str, Any]) -> Gpu:

@@ -9,6 +9,7 @@ import faulthandler
 import json
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import Any
@@ -22,6 +23,9 @@ _LISTS = {"compute": "Compute", "mps": "MPSCompute", "graphics": "Graphics"}
 _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 _FABRIC_STATES = {1: "not_started", 2: "in_progress", 3: "completed"}
 _LINKS = {0: "board", 10: "switch", 20: "switches", 30: "bridge", 40: "node", 50: "system"}
+# Clock event reasons, in nvml.h. The plain hardware bit comes with the other two. Capping to the power limit is normal.
+_SLOWDOWNS = {0x80: "power brake", 0x20 | 0x40: "heat", 0x8: "hardware"}
+_MOST_NARROW_LANES = 8
 
 nvml: Any
 
@@ -162,6 +166,51 @@ def read_gpu(index: int, detail: bool) -> Fields:
     return gpu
 
 
+def slowdown(handle: Any) -> Fields:
+    bits = first_available(
+        lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(handle),
+        lambda: nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle),
+    )
+    reason = next((name for bit, name in _SLOWDOWNS.items() if bits & bit), None)
+    if reason is None:
+        return {}
+    clocks = (get(handle, nvml.NVML_CLOCK_SM) for get in (nvml.nvmlDeviceGetClockInfo, nvml.nvmlDeviceGetMaxClockInfo))
+    celsius = first_available(lambda: nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU), lambda: None)
+    return {"slowdown": (reason, *clocks, celsius)}
+
+
+def narrow_link(handle: Any) -> Fields:
+    """Each direction takes 20 ms to measure, so a link of full width is left alone."""
+    lanes = nvml.nvmlDeviceGetCurrPcieLinkWidth(handle)
+    if not 0 < lanes <= _MOST_NARROW_LANES:
+        return {}
+    directions = (nvml.NVML_PCIE_UTIL_RX_BYTES, nvml.NVML_PCIE_UTIL_TX_BYTES)
+    kilobytes = max(nvml.nvmlDeviceGetPcieThroughput(handle, direction) for direction in directions)
+    return {"link": (lanes, nvml.nvmlDeviceGetCurrPcieLinkGeneration(handle), kilobytes * 1000)}
+
+
+def busy_by_pid(handle: Any, seconds: float) -> Fields:
+    percents: dict[int, list[int]] = {}
+    for sample in nvml.nvmlDeviceGetProcessUtilization(handle, int((time.time() - seconds) * 1e6)):
+        if sample.pid and 0 < sample.smUtil <= 100:
+            percents.setdefault(sample.pid, []).append(sample.smUtil)
+    return {"by_pid": [(pid, sum(each) / len(each) / 100) for pid, each in percents.items()]}
+
+
+def read_load(index: int, close_seconds: float | None, is_shared: bool) -> Fields:
+    try:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        busy = min(nvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100, 1)
+    except nvml.NVMLError:
+        return {}
+    queries: dict[str, Callable[[Any], Fields]] = {}
+    if close_seconds is not None and busy:
+        queries = {"slowdown": slowdown, "link": narrow_link}
+        if is_shared:
+            queries["by_pid"] = lambda handle: busy_by_pid(handle, close_seconds)
+    return ask(handle, queries, {"index": index, "busy": busy, "reasons": {}})
+
+
 def link(first: int, second: int) -> str | None:
     try:
         handles = [nvml.nvmlDeviceGetHandleByIndex(index) for index in (first, second)]
@@ -199,6 +248,8 @@ def serve() -> None:
         send(driver)
         if "links" in request:
             send([(*pair, link(*pair)) for pair in combinations(request["links"], 2)])
+        elif "loads" in request:
+            send([read_load(index, request["close_seconds"], index in request["shared"]) for index in request["loads"]])
         else:
             for index in range(driver["count"]):
                 if index not in request["skip"]:

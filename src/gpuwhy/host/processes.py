@@ -5,6 +5,7 @@ Ancestry is read from /proc itself, since every launch needs it and importing ps
 
 import contextlib
 import os
+import re
 import sys
 import time
 from collections.abc import Collection, Iterator
@@ -139,6 +140,20 @@ def mapped_files(pid: int) -> set[str]:
     """The paths of the libraries, and other files, that the process has loaded."""
     paths = {line[line.find(b" /") + 1 :] for line in read(pid, "maps").splitlines() if b" /" in line}
     return {os.fsdecode(path.removesuffix(b" (deleted)")) for path in paths}
+
+
+def is_python(pid: int) -> bool:
+    """By what it has loaded, since a process may rename itself; by its name, since it may hide what it has loaded."""
+
+    def is_named(path: str) -> bool:
+        return bool(re.match(r"(?:lib)?python(?:\d|$)", os.path.basename(path)))
+
+    return is_named(os.fsdecode(read(pid, "cmdline").partition(b"\0")[0])) or any(map(is_named, mapped_files(pid)))
+
+
+def variables(pid: int) -> dict[str, str]:
+    """As they were when it started."""
+    return dict(os.fsdecode(entry).partition("=")[::2] for entry in read(pid, "environ").split(b"\0"))
 
 
 def pid_namespace() -> str | None:

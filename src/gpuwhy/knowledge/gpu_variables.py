@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
+
+Grant = Literal["reserved", "allocated", "chosen"]
 
 KNOWN_VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
@@ -20,6 +23,7 @@ KNOWN_VARIABLES = (
     "NCCL_IB_DISABLE",
     "NCCL_NVLS_ENABLE",
 )
+_SCHEDULED = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "_CONDOR_JOB_AD", "SGE_TASK_ID")
 # Real variables that lie within two edits of one above.
 _NEIGHBOURS = re.compile(r"(?:TP|UCX|[HR]CCL|[CEMXB]CCL|CCL|CNCL|PYTORCH_HIP|MUSA|MACA|SUPA|NCCL_(?:PXN|NET|C2C|MIG))_")
 
@@ -87,3 +91,15 @@ def task_role(words: Sequence[str], variables: Mapping[str, str]) -> str | None:
 
 def is_parameter_server(words: Sequence[str], variables: Mapping[str, str]) -> bool:
     return task_role(words, variables) == "ps"
+
+
+def grant_of(variables: Mapping[str, str], visible: int) -> Grant | None:
+    """How a job came by all of the `visible` GPUs, unless `gpuwhy run` reserved them. None if they are merely there."""
+    is_chosen = bool(variables.get("CUDA_VISIBLE_DEVICES"))
+    from_slurm = variables.get("SLURM_STEP_GPUS") or variables.get("SLURM_JOB_GPUS")
+    is_scheduled = any(map(variables.get, _SCHEDULED))
+    # Kubernetes' device plugin lists what it gives. An image's own value is `all`.
+    in_a_pod = "KUBERNETES_SERVICE_HOST" in variables and variables.get("NVIDIA_VISIBLE_DEVICES", "all") != "all"
+    if (is_scheduled and is_chosen) or in_a_pod or (from_slurm and visible <= len(from_slurm.split(","))):
+        return "allocated"
+    return "chosen" if is_chosen else None

@@ -18,6 +18,7 @@ ACCUMULATION = (
 )  # fmt: skip
 ACCUMULATION_BESIDE = {"per_device_train_batch_size": "gradient_accumulation_steps"}  # 1 unless it is given
 GPU_COUNTS = ("nproc_per_node", "num_gpus", "num_processes", "tensor_parallel_size", "tp_size", "tp")
+LOADER_WORKERS = ("num_workers", "dataloader_num_workers", "workers", "n_workers", "nworkers", "workers_per_gpu")
 
 # By a cure's topic: the settings, and the frames, that show a job to be saving memory in that way already.
 SAVINGS_IN_COMMAND = {

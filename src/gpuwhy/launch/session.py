@@ -20,6 +20,7 @@ from gpuwhy.launch.ending import Ending
 from gpuwhy.launch.first_record import first_record
 from gpuwhy.launch.hook_variables import hook_variables
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
+from gpuwhy.launch.monitor.pace_watch import PaceWatch
 from gpuwhy.launch.monitor.process_tracker import Tracker
 from gpuwhy.launch.monitor.waste_watch import WasteWatch
 from gpuwhy.launch.plan import Observer, Plan, RunningJob
@@ -93,6 +94,7 @@ class _Session:
         self._tether: Tether | None = None
         self._tracker: Tracker | None = None
         self._waste: WasteWatch | None = None
+        self._pace: PaceWatch | None = None
         self._ended = threading.Event()
         self._being_ended = threading.Lock()
 
@@ -106,7 +108,7 @@ class _Session:
         with recorder.shielded("the reservation's end"):
             self._tie_reservation()
         process = JobProcess(self._plan.words)
-        process.other_helpers = lambda: [self._nvml.pid or 0]
+        process.other_helpers = lambda: [self._nvml.pid or 0, *(self._pace.helper_pids() if self._pace else ())]
         self._job.strangers = process.not_the_jobs
         return process, open_channels(self._on_output)
 
@@ -130,6 +132,8 @@ class _Session:
 
         def conclude() -> None:
             self._being_ended.acquire()  # an observer that has ended the first process has yet to end the rest
+            if self._pace:
+                self._pace.finish()
             if self._tracker:
                 self._tracker.finish(2)
             if self._plan.rerun:
@@ -150,7 +154,10 @@ class _Session:
             console.warn(warning, mid_line=2 in channels and channels[2].ends_mid_line)
 
         if not self._plan.rerun:
-            self._waste = WasteWatch(self._recorder, self._sampler, process.pids, warn)
+            waste = self._waste = WasteWatch(self._recorder, self._sampler, process.pids, warn)
+            self._pace = PaceWatch(
+                self._recorder, self._sampler, self._variables, process.pids, lambda: waste.progress, warn
+            )
 
         def end(grace_seconds: float) -> None:
             with self._being_ended:

@@ -117,6 +117,14 @@ class MemorySeries(NamedTuple):
     host: str | None = None
 
 
+class ActivitySeries(NamedTuple):
+    """How busy one GPU was over time, with anyone's work."""
+
+    gpu: int
+    points: tuple[tuple[float, float], ...]  # seconds since launch, and those in which it had been busy by then
+    host: str | None = None
+
+
 class RankState(NamedTuple):
     rank: int
     host: str | None
@@ -135,6 +143,7 @@ class Background(NamedTuple):
     ranks: tuple[RankState, ...] = ()
     error: Evidence | None = None  # the line of the fault that ended the job
     needs_restart: bool = False  # the error is sticky: the process cannot use the GPU again
+    activity: tuple[ActivitySeries, ...] = ()
 
 
 class Report(NamedTuple):

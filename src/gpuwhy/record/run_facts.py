@@ -30,7 +30,7 @@ from gpuwhy.record.gpu_facts import driver_fact, gpu_facts, show_holder
 from gpuwhy.record.inside_files import inside_facts
 from gpuwhy.record.load import is_damaged, load_record, load_timeline
 from gpuwhy.record.schema import Record, Sample
-from gpuwhy.record.timeline import last_moments, memory_series, uses_at_failure
+from gpuwhy.record.timeline import activity_series, last_moments, memory_series, uses_at_failure
 from gpuwhy.record.used_cards import as_it_ran
 
 # A name ending in .new is a file that was being replaced when gpuwhy was killed.
@@ -122,6 +122,7 @@ def record_facts(folder: str, record: Record, samples: Sequence[Sample]) -> list
         notes=(*_notes(record), *(_largest_outsider(record, samples) if is_damaged(record) else ())),
         memory=memory_series(samples, record),
         failed_after_seconds=record.seconds if record.failed else None,
+        activity=activity_series(samples, record),
     )
     return [*facts, background]
 

@@ -40,6 +40,11 @@ class Card(NamedTuple):
     lost: str | None = None  # why it stopped answering while the job ran
 
 
+class Busy(NamedTuple):
+    gpu: int
+    seconds: float  # in all so far, so that a timeline that has lost lines still gives true means
+
+
 class Sample(NamedTuple):
     """One line of the timeline. It holds until the next."""
 
@@ -48,6 +53,7 @@ class Sample(NamedTuple):
     ram_available_bytes: int | None = None
     cgroup_used_bytes: int | None = None
     shm_free_bytes: int | None = None
+    busy: tuple[Busy, ...] = ()  # of the GPUs that the job has held
 
 
 class Place(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpuwhy.model.findings import MemorySeries
+from gpuwhy.model.findings import ActivitySeries, MemorySeries
 from gpuwhy.record.schema import GpuUse, Holding, Record, Sample
 
 _LAST_SECONDS = 5.0
@@ -32,6 +32,14 @@ def uses_at_failure(samples: Sequence[Sample], end: float | None) -> list[GpuUse
             window = last_moments(own, end)
         found.append(max(reversed(window), key=lambda sample: sample.gpus[0].used_bytes or 0).gpus[0])
     return found
+
+
+def activity_series(samples: Sequence[Sample], record: Record) -> tuple[ActivitySeries, ...]:
+    points: dict[int, list[tuple[float, float]]] = {}
+    for sample in samples:
+        for gpu, seconds in sample.busy:
+            points.setdefault(gpu, []).append((sample.seconds, seconds))
+    return tuple(ActivitySeries(gpu, tuple(points[gpu]), record.host.name) for gpu in list(points)[:_MOST_SERIES])
 
 
 def memory_series(samples: Sequence[Sample], record: Record) -> tuple[MemorySeries, ...]:

@@ -5,9 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpuwhy.model.findings import MemorySeries, Report
+from gpuwhy.model.findings import ActivitySeries, MemorySeries, Report
 from gpuwhy.model.units import GIB, MIB, show_duration, show_size
 from gpuwhy.report import wording
+from gpuwhy.report.activity_chart import Strip, strip_of
 
 MOST_CARDS = 8
 _MOST_BANDS = 4  # of one relation; the smaller processes share the last
@@ -40,6 +41,7 @@ class Chart(NamedTuple):
     time_ticks: tuple[Tick, ...]
     size_ticks: tuple[Tick, ...]
     failure: Tick | None
+    activity: Strip | None  # on the same axis of time
 
 
 def charts(report: Report) -> list[Chart]:
@@ -58,14 +60,17 @@ def charts(report: Report) -> list[Chart]:
 
     failed_at = report.background.failed_after_seconds if report.failed else None
     failed_at = failed_at if failed_at is not None and math.isfinite(failed_at) else None
-    return [_chart(card, cards[card], failed_at) for card in sorted(cards, key=interest, reverse=True)[:MOST_CARDS]]
+    busy = {(series.host, series.gpu): series for series in report.background.activity}
+    shown = sorted(cards, key=interest, reverse=True)[:MOST_CARDS]
+    return [_chart(card, cards[card], failed_at, busy.get((cards[card][0].host, cards[card][0].gpu))) for card in shown]
 
 
-def _chart(card: str, processes: Sequence[MemorySeries], failed_at: float | None) -> Chart:
+def _chart(card: str, processes: Sequence[MemorySeries], failed_at: float | None, busy: ActivitySeries | None) -> Chart:
     groups = _groups(processes)
     samples = _samples(groups)
     start = min(samples[0][0], failed_at or 0, 0)
-    span = max(max(samples[-1][0], failed_at or 0) - start, 0.1) * 1.04  # so that the last sample has a width
+    end = max(samples[-1][0], failed_at or 0, *(time for time, _ in (busy.points if busy else ())))
+    span = max(end - start, 0.1) * 1.04  # so that the last sample has a width
     capacity = max(series.total_bytes or 0 for series in processes)
     top = max(capacity, *(sum(held) for _, held in samples), 1)
     columns = [(100 * (time - start) / span, [100 * size / top for size in held]) for time, held in _thinned(samples)]
@@ -79,7 +84,15 @@ def _chart(card: str, processes: Sequence[MemorySeries], failed_at: float | None
         bands.append(Band(name, relation, shade, peak, _outline(edges), _label_place(edges)))
     failure = None if failed_at is None else Tick(round(100 * (failed_at - start) / span, 2), show_duration(failed_at))
     full = Tick(round(100 - 100 * capacity / top, 2), show_size(capacity)) if capacity else None
-    return Chart(card, full, tuple(bands), _time_ticks(start, span), _size_ticks(top), failure)
+    return Chart(
+        card,
+        full,
+        tuple(bands),
+        _time_ticks(start, span),
+        _size_ticks(top),
+        failure,
+        busy and strip_of(busy, start, span),
+    )
 
 
 def _groups(processes: Sequence[MemorySeries]) -> list[list[MemorySeries]]:

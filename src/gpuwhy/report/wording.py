@@ -83,6 +83,8 @@ def verdict(report: Report, headline: str | None = None) -> str:
 def no_failure_meaning(report: Report) -> str:
     if any(warning.id == NAN for warning in report.warnings):
         return "It did not crash, but its training was spoilt: see the warning."
+    if report.outcome == "finished" and any(warning.id.startswith("slow.") for warning in report.warnings):
+        return "It reached its end, but more slowly than it might have: see the warning."
     return _NO_FAILURE_MEANS[report.outcome]
 
 

@@ -91,6 +91,15 @@ def wait_for_a_card(situation: Situation) -> Step | None:
     return Step("wait for a free GPU" if count == 1 else f"wait for {count} free GPUs", command)
 
 
+def reserve_only_those_used(situation: Situation) -> Step | None:
+    incident = situation.incident
+    used = re.search(r"ran on only (\d{1,3}) of", incident.errors)
+    if not (used and incident.task and incident.task.gpus_requested):
+        return None
+    command = advice.edited(incident, lambda line: line.under_run("--gpus", used[1]))
+    return Step(f"or reserve only {used[1]}, and leave the rest to others", command)
+
+
 def hide_from_parameter_server(situation: Situation) -> Step | None:
     if server := exposed_parameter_server(situation.incident):
         command = advice.edited(situation.incident, lambda line: line.with_variable(_VISIBLE, ""), server)
@@ -112,4 +121,11 @@ def mend_visible_devices(situation: Situation) -> Step | None:
     return Step(f"list a GPU that exists in {_VISIBLE}; they count from 0", advice.rerun(incident, **{_VISIBLE: "0"}))
 
 
-RECIPES = (move_to_free_card, move_if_it_would_fit, wait_for_a_card, hide_from_parameter_server, mend_visible_devices)
+RECIPES = (
+    move_to_free_card,
+    move_if_it_would_fit,
+    wait_for_a_card,
+    reserve_only_those_used,
+    hide_from_parameter_server,
+    mend_visible_devices,
+)

@@ -12,6 +12,7 @@ from gpuwhy.host.limits import Limits
 from gpuwhy.host.nvml import Nvml
 from gpuwhy.host.threads import start_thread
 from gpuwhy.host.visibility import order_is_known, visible_gpus
+from gpuwhy.launch.monitor.gpu_activity import GpuActivity
 from gpuwhy.model.findings import ReportWarning, Unchecked
 from gpuwhy.model.units import MIB
 from gpuwhy.record.gpu_facts import is_working, show_holder
@@ -22,6 +23,7 @@ _SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 0.25, 1.0, 10.0
 _SHARE_OF_A_CORE = 0.004
 _RETRY_SECONDS = 60
 _ALARMS, _SECONDS_PER_ALARM = 20, 2.0  # so many extra samples at once, and then one every so often
+_BUSY_SECONDS, _BUSY_SHARE = 2.0, 0.005  # between lines that say how busy a GPU is; the share is of the job's age
 _HOST_STEP_BYTES = 64 * MIB  # a smaller change in the host's memory is not worth a line
 
 
@@ -39,6 +41,7 @@ class Sampler:
     ) -> None:
         self._nvml, self._recorder, self._job, self._variables, self._warn = nvml, recorder, job, variables, warn
         self.limits = Limits()
+        self.activity = GpuActivity(nvml)
         self.first = known
         self.reserved: Sequence[str] | None = None  # UUIDs
         self.uses: tuple[GpuUse, ...] = ()
@@ -138,6 +141,7 @@ class Sampler:
             self._recorder.note(Unchecked("the GPUs, for part of the run", snapshot.failure.reason))
             return False
         self.uses = self._job.uses(snapshot)
+        self.activity.add(self.uses)
         self._add(self.uses)
         self._note_losses(snapshot)
         self._note_strays(snapshot)
@@ -151,11 +155,23 @@ class Sampler:
     def _add(self, uses: tuple[GpuUse, ...]) -> None:
         host = self.limits.read()
         seconds = round(time.monotonic() - self._start, 3)
-        sample = Sample(seconds, uses, host.available_bytes, host.cgroup_used_bytes, host.shm_free_bytes)
+        sample = Sample(
+            seconds, uses, host.available_bytes, host.cgroup_used_bytes, host.shm_free_bytes, self.activity.totals()
+        )
         last = self._last
         steps = (_HOST_STEP_BYTES, _HOST_STEP_BYTES, min(_HOST_STEP_BYTES, (host.shm_total_bytes or 0) // 64))
-        changes = zip(sample[2:], (last or sample)[2:], steps, strict=True)
-        if not last or last.gpus != uses or any(abs((new or 0) - (old or 0)) > step for new, old, step in changes):
+        changes = zip(sample[2:5], (last or sample)[2:5], steps, strict=True)
+        is_due = (
+            last
+            and sample.busy
+            and (self._ended.is_set() or seconds - last.seconds >= max(_BUSY_SECONDS, seconds * _BUSY_SHARE))
+        )
+        if (
+            not last
+            or is_due
+            or last.gpus != uses
+            or any(abs((new or 0) - (old or 0)) > step for new, old, step in changes)
+        ):
             self._last = sample
             self._recorder.add_sample(sample)
 

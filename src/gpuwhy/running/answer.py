@@ -1,0 +1,174 @@
+"""Says whether a running job is working, slow or hung, and why."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+
+from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, has_pulses
+from gpuwhy.diagnosis.drivers import COMPUTES, Driver, drivers_of
+from gpuwhy.diagnosis.gpu_wait import wait_in
+from gpuwhy.diagnosis.unused_gpus import as_a_waste, without_work
+from gpuwhy.engine.slowness import DOES, Scene, at, card_warnings, named_gpus, unused_warning, wait_warning, who
+from gpuwhy.engine.verdict import diagnose
+from gpuwhy.host import live
+from gpuwhy.host.task_place import host_name, place_of
+from gpuwhy.host.visibility import order_is_known, visible_gpus
+from gpuwhy.knowledge.gpu_variables import Grant, grant_of
+from gpuwhy.knowledge.waste import FALLBACK, NAN
+from gpuwhy.launch.reservation.reserve import TOKEN_VARIABLE
+from gpuwhy.logs.inputs import read_inputs
+from gpuwhy.model.errors import InputError
+from gpuwhy.model.facts import Command, Fact, Platform
+from gpuwhy.model.findings import Evidence, Finding, Report, ReportWarning, Step, Unchecked
+from gpuwhy.model.units import show_duration, show_size
+from gpuwhy.record.file_names import OUTPUT_FILE
+from gpuwhy.running.observation import Observation
+from gpuwhy.running.standstill import hang_facts, hangs, stands_still
+
+_SHORTEST_START_SECONDS = 30
+
+
+def answer(seen: Observation) -> tuple[Report, str]:
+    """The report, and the headline for one that has no finding."""
+    process, variables = seen.process, seen.process.variables or {}
+    name = f"pid {process.pid}"
+    if len(seen.stretches) < 2:
+        why = "it ended while it was watched; give its log to `gpuwhy explain`"
+        return Report(False, unchecked=(Unchecked("how it was doing", why),)), f"{name} has ended"
+    drivers = drivers_of(seen.stretches)
+    is_ordered = process.variables is not None and order_is_known(seen.snapshot, variables)
+    visible = [gpu.position for gpu in visible_gpus(seen.snapshot, variables)] if is_ordered else None
+    scene = Scene(host_name(variables), place_of(variables).rank, visible)
+    facts = [*_launch(seen, scene), *_unseen(seen, drivers)]
+    if seen.is_stopped:
+        return diagnose(facts), f"{name} is stopped, as by Ctrl-Z or a debugger; `fg` or `kill -CONT` lets it go on"
+    if hangs(drivers):
+        report = diagnose([*facts, *hang_facts(drivers, scene.host or "", _world_size(drivers))])
+        return report._replace(findings=tuple(_unproven(each, process.pid) for each in report.findings)), ""
+    slow = list(_slowness(seen, drivers, scene))
+    report = diagnose([*facts, *slow])
+    report = report._replace(warnings=(*_from_its_output(seen), *report.warnings))
+    is_spoilt = any(each.id == NAN for each in report.warnings)
+    state = "is training on NaN" if is_spoilt else "is slow" if slow else _state(drivers)
+    return report, f"{name} {state}: {_figures(seen)}"
+
+
+def _launch(seen: Observation, scene: Scene) -> Iterator[Fact]:
+    """What the cures are chosen by. The command is offered only if it is the job's own."""
+    words, variables = seen.process.words, seen.process.variables or {}
+    source = Evidence("/proc", None, shlex.join(words))
+    if "run" in words[:4] and "--" in words and any("gpuwhy" in word for word in words[:3]):
+        words = words[words.index("--") + 1 :]
+    if words:
+        yield Command(source, words, host=scene.host, is_whole=scene.rank is None and "-c" not in words[:3])
+    scheduler = (
+        "slurm" if "SLURM_JOB_ID" in variables else "kubernetes" if "KUBERNETES_SERVICE_HOST" in variables else None
+    )
+    yield Platform(source, "linux", scheduler=scheduler)  # type: ignore[arg-type]
+
+
+def _unseen(seen: Observation, drivers: Sequence[Driver]) -> Iterator[Unchecked]:
+    yield from live.unseen(seen.snapshot)
+    held = _held(seen)
+    if held and not any(each.readings for each in seen.stretches):
+        yield Unchecked(f"how busy {named_gpus(list(held))} is", "NVML does not tell, as under MIG")
+    if not held and (hidden := sorted(seen.perhaps_used)):
+        yield Unchecked(f"whether it uses {named_gpus(hidden)}", "NVML does not say which processes are on it")
+    for driver in drivers:
+        if why := driver.profile.unreadable:
+            cure = "; ask as its owner or with sudo, or start it under `gpuwhy run`" * ("ptrace" in why)
+            yield Unchecked(f"where {who(driver)} spends its time", why + cure)
+
+
+def _held(seen: Observation) -> dict[int, int]:
+    sizes = ((use.gpu, [each.used_bytes or 0 for each in use.holders if each.descendant]) for use in seen.uses)
+    return {gpu: sum(own) for gpu, own in sizes if own}
+
+
+def _world_size(drivers: Sequence[Driver]) -> int | None:
+    """Ranks on other machines were not looked at, and must not be taken for missing."""
+    return len(drivers) if {each.profile.rank for each in drivers} == set(range(len(drivers))) else None
+
+
+def _unproven(finding: Finding, pid: int) -> Finding:
+    """Seconds of stillness do not prove a hang."""
+    test = Step("see whether it stays so", f"gpuwhy explain --pid {pid} --for 5m")
+    return finding._replace(confidence="likely", next_test=test) if finding.confidence == "certain" else finding
+
+
+def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Iterator[ReportWarning]:
+    readings = [each for stretch in seen.stretches for each in stretch.readings]
+    yield from card_warnings(readings, scene)
+    variables, seconds = seen.process.variables or {}, sum(each.seconds for each in seen.stretches)
+    grant: Grant | None = "reserved" if TOKEN_VARIABLE in variables else grant_of(variables, len(scene.visible or ()))
+    idle = {gpu for gpu, own in by_gpu(each for each in readings if each.pids).items() if not has_pulses(own)}
+    unused = without_work(scene.visible or (), grant or "chosen", seen.perhaps_used, _held(seen).keys(), idle)
+    computes = all(each.cores_used >= COMPUTES for each in seen.stretches) or has_pulses(readings)
+    is_under_way = computes and seen.age_seconds >= _SHORTEST_START_SECONDS
+    if unused and is_under_way and (waste := as_a_waste(unused._replace(seconds=seconds), drivers)):
+        yield unused_warning(waste._replace(grant=waste.grant if grant else None), scene)
+    if (wait := wait_in(drivers)) and wait.is_settled:
+        yield wait_warning(wait, scene)
+
+
+def _from_its_output(seen: Observation) -> list[ReportWarning]:
+    """If that goes to a file, as under nohup or sbatch."""
+    paths = {os.path.realpath(f"/proc/{seen.process.pid}/fd/{stream}") for stream in (1, 2)}
+    if record := (seen.process.variables or {}).get("GPUWHY_RECORD"):
+        paths = {os.path.join(record, OUTPUT_FILE)}
+    files = sorted(
+        path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path)
+    )
+    with contextlib.suppress(InputError):
+        return [each for each in diagnose(read_inputs(files)).warnings if each.id in (NAN, FALLBACK)] if files else []
+    return []
+
+
+def _state(drivers: Sequence[Driver]) -> str:
+    readable = [each for each in drivers if each.is_readable]
+    readings = [each for driver in drivers for each in driver.readings]
+    driver = min(readable, key=lambda each: each.samples.share("collective"), default=None)
+    is_busy = bool(readings) and max(map(busy, by_gpu(readings).values())) > WAITS_BELOW
+    if driver is None:
+        computes = any(each.profile.cpu.computing >= COMPUTES for each in drivers) or has_pulses(readings)
+        return (
+            "is working"
+            if is_busy
+            else "is running, but leaves its GPU waiting"
+            if has_pulses(readings)
+            else "is computing on the CPU"
+            if computes
+            else "is idle or hung"
+        )
+    activity = driver.as_seen.commonest() or "model"
+    place = at(driver.as_seen.of(activity).place())
+    if all(map(stands_still, readable)) and activity in ("sync", "collective", "backward") and is_busy:
+        return f"may hang, or wait for one long kernel (it never left its line{place})"
+    if driver.is_evaluating:
+        return "is evaluating"
+    if is_busy:
+        return "is working"
+    if driver.samples.commonest() == "serving":
+        return f"is idle (it {DOES[activity]}{place})"
+    if activity in ("model", "backward"):
+        return "is working" + ", in steps too small to fill its GPU" * has_pulses(readings)
+    return f"is working (it mostly {DOES[activity]}{place})"
+
+
+def _figures(seen: Observation) -> str:
+    loads = by_gpu(each for stretch in seen.stretches for each in stretch.readings if each.pids)
+    held = _held(seen)
+    percents = sorted({round(100 * busy(loads[gpu])) for gpu in held if gpu in loads})
+    figures = []
+    if held:
+        load = f" {'-'.join(map(str, dict.fromkeys((percents[0], percents[-1]))))}% busy" if percents else ""
+        figures += [named_gpus(list(held)) + load, show_size(sum(held.values()))]
+    elif seen.snapshot.failure is None and not seen.perhaps_used:
+        figures.append("no GPU in use")
+    seconds = sum(each.seconds for each in seen.stretches)
+    cores = sum(each.cores_used * each.seconds for each in seen.stretches) / seconds
+    return (
+        ", ".join([*figures, f"{cores:.1f} of {seen.stretches[-1].cores_allowed:.3g} cores"])
+        + f", over {show_duration(seconds)}"
+    )

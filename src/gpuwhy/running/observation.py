@@ -1,0 +1,89 @@
+"""Watches a running process and those below it, from outside."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpuwhy.host import processes
+from gpuwhy.host.gpus import Snapshot
+from gpuwhy.host.holders import Job
+from gpuwhy.host.nvml import Nvml
+from gpuwhy.host.readings import LoadReader, may_be_the_jobs
+from gpuwhy.host.stretch_watch import StretchWatch
+from gpuwhy.model.activity import Reading, Stretch
+from gpuwhy.model.errors import UserError
+from gpuwhy.record.schema import GpuUse
+
+_RATE = 40
+_MOST_SAMPLES = 2000  # of a thread, in a stretch
+_READING_SECONDS = 0.5
+
+
+class Observation(NamedTuple):
+    process: processes.Process
+    age_seconds: float
+    snapshot: Snapshot
+    uses: tuple[GpuUse, ...]  # the latest
+    perhaps_used: frozenset[int]
+    stretches: tuple[Stretch, ...]  # two; fewer if the process ended
+    is_stopped: bool
+
+
+def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Observation:
+    """`progress` is told the seconds that have passed."""
+    process, started = _found(pid), processes.status(pid)
+    job = Job(pid, process.words, process.variables)
+    job.strangers = [os.getpid()]  # as when a notebook asks about its own kernel
+
+    def is_alive() -> bool:
+        now = processes.status(pid)
+        return bool(now and started and now.start_ticks == started.start_ticks and processes.is_alive(pid))
+
+    with Nvml() as nvml:
+        snapshot, reader = nvml.snapshot(), LoadReader(nvml)
+        seen, start = [job.uses(snapshot)], time.monotonic()
+        readings: list[Reading] = []
+        used = {use.gpu for use in seen[0] if may_be_the_jobs(use)}
+
+        def pause(length: float) -> bool:
+            end = time.monotonic() + length
+            while is_alive() and (left := end - time.monotonic()) > 0:
+                if snapshot.failure is None and (now := nvml.snapshot(detail=False)).failure is None:
+                    seen[:] = [job.uses(now)]
+                    used.update(use.gpu for use in seen[0] if may_be_the_jobs(use))
+                    readings.extend(reader.read(seen[0]))
+                progress(min(time.monotonic() - start, seconds))
+                time.sleep(min(left, _READING_SECONDS))
+            return not is_alive()
+
+        half = round(seconds / 2)
+        rate = max(min(_RATE, _MOST_SAMPLES // half), 1)
+        watch = StretchWatch(lambda: [pid, *processes.descendants([pid], [os.getpid()])], pause, rate)
+        stretches: list[Stretch] = []
+        try:
+            while len(stretches) < 2:
+                readings.clear()
+                on_gpu = {held.pid for use in seen[0] for held in use.holders if held.descendant and held.pid}
+                if (stretch := watch.watch(half, on_gpu, with_worker=True)) is None:
+                    break
+                stretches.append(stretch._replace(readings=tuple(readings)))
+        finally:
+            watch.cancel()
+    drivers = [each.pid for stretch in stretches[-1:] for each in stretch.profiles]
+    is_stopped = any((found := processes.status(each)) and found.state in "Tt" for each in drivers)
+    age = time.time() - (processes.started_at(pid) or time.time())
+    return Observation(process, age, snapshot, seen[0], frozenset(used), tuple(stretches), is_stopped)
+
+
+def _found(pid: int) -> processes.Process:
+    if sys.platform != "linux":
+        raise UserError("--pid needs Linux (WSL will do)")
+    if pid == os.getpid() or not processes.is_alive(pid) or not (process := processes.describe(pid)):
+        if processes.belongs_to_another_user(pid) and not processes.status(pid):
+            raise UserError(f"pid {pid} is another user's, and this machine hides it")
+        raise UserError(
+            f"no process has pid {pid} here; `nvidia-smi` or `ps -u $USER` lists them, on the job's machine"
+        )
+    return process

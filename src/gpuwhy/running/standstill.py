@@ -1,0 +1,65 @@
+"""Whether a job that was watched for some seconds hangs. A stack that stays the same is not enough: so may a loop's."""
+
+from collections.abc import Sequence
+
+from gpuwhy.diagnosis.card_load import busy, by_gpu
+from gpuwhy.diagnosis.drivers import Driver
+from gpuwhy.diagnosis.odd_stack import show_calls
+from gpuwhy.diagnosis.stack_activity import samples_of
+from gpuwhy.engine.slowness import who
+from gpuwhy.knowledge.stack_activities import Activity
+from gpuwhy.model.facts import Fact, Member, Stack, observed
+from gpuwhy.model.findings import Evidence
+from gpuwhy.model.units import MIB, show_duration
+
+SOURCE = "stacks"
+_RESTS_BELOW = 0.05  # of a core, for each process
+_BYTES_A_SECOND = MIB // 10
+_FOR_OTHERS: tuple[Activity, ...] = ("collective", "backward", "sync")
+
+
+def stands_still(driver: Driver) -> bool:
+    return driver.is_readable and len({each.calls for each in driver.as_seen}) == 1
+
+
+def hangs(drivers: Sequence[Driver]) -> bool:
+    """Nothing moves, and the job waits for a part of itself."""
+    if not drivers or not all(map(stands_still, drivers)):
+        return False
+    stretches = drivers[0].stretches
+    if any(each.io_bytes > _BYTES_A_SECOND * each.seconds for each in stretches):
+        return False
+    doing = [each.as_seen[0].activity for each in drivers]
+    loads = [busy(readings) for readings in by_gpu(each for driver in drivers for each in driver.readings).values()]
+    if len(drivers) > 1 and any(each in _FOR_OTHERS for each in doing):
+        # Ranks that wait in NCCL keep a core and their GPU fully busy. One that does neither has stopped.
+        return all(map(_rests, drivers)) or any(_rests(each) and not busy(each.readings) for each in drivers)
+    if any(loads) or any(each.cores_used > _RESTS_BELOW * len(drivers) for each in stretches):
+        return False
+    return any(
+        kind not in ("serving", "sleeping", "starting") and not _serves(each)
+        for each, kind in zip(drivers, doing, strict=True)
+    )
+
+
+def _rests(driver: Driver) -> bool:
+    uses = (use for profile in driver.profiles for use in (profile.cpu, *profile.workers))
+    return all(use.computing <= _RESTS_BELOW for use in uses)
+
+
+def _serves(driver: Driver) -> bool:
+    """Its main thread waits for another, and that for a request."""
+    source = driver.stretches[-1].source
+    others = (samples_of(stacks[:1], source) for stacks in driver.profile.threads[1:])
+    return driver.as_seen[0].activity == "blocked" and any(each.of("serving") for each in others)
+
+
+def hang_facts(drivers: Sequence[Driver], host: str, world_size: int | None) -> list[Fact]:
+    span = show_duration(sum(each.seconds for each in drivers[0].stretches))
+    still = Evidence(SOURCE, None, f"no stack changed in {span}, and nothing was read or written")
+    facts: list[Fact] = [observed("stalled", still, "stop", "watch", host=host)]
+    for driver in drivers:
+        profile, calls = driver.profile, driver.as_seen[0].calls
+        source = Evidence(SOURCE, None, f"{who(driver)}: {show_calls(calls)}")
+        facts += [Stack(source, profile.rank, host, calls), Member(source, profile.rank, world_size, host, profile.pid)]
+    return facts
