@@ -16,7 +16,7 @@ from .reader import Reader
 from .streak import FEWEST_KEPT, Streak
 from .tap import Tap
 
-_PAUSE_SECONDS = 0.02  # between two looks, on average
+_PAUSE_SECONDS = 0.05  # between two looks, on average: with cold caches, one takes up to 0.2 ms
 _FREE_LOOKS = 256  # a short job has each of its passes read
 _MOST_OWED = 8 * LASTING
 
