@@ -32,6 +32,26 @@ JOB = """if True:
         print(f"step {step} loss 0.5", flush=True)
         time.sleep(0.5)
 """
+WAITING_SECONDS = 60
+WAITING_JOB = """if True:
+    import ctypes, os, time
+    if "FAKE_NVML_STATE" in os.environ:
+        from support.fake_gpu import allocate
+        allocate(1 << 30, busy=5)
+        step = lambda: None
+    else:
+        cuda, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+        cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context)
+        size = ctypes.c_size_t(1 << 30)
+        cuda.cuMemAlloc_v2(ctypes.byref(address), size)
+        step = lambda: [cuda.cuMemsetD8_v2(address, 1, size) for _ in range(10)]
+    def load_batch():
+        return sum(range(5_000_000))
+    print(os.getpid(), flush=True)
+    for count in range(100_000):
+        load_batch(), step()
+        print(f"step {count} loss 0.5", flush=True)
+"""
 NVML_START = """if True:
     import time, pynvml
     start = time.perf_counter()
@@ -85,6 +105,25 @@ def watch():
     ]
 
 
+def watch_a_wait():
+    """The dearest minute: the stacks are sampled, and the warning is given its cures."""
+    command = [GPUWHY, "run", "--gpus", "1", "--", sys.executable, "-c", WAITING_JOB]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=sys.path[0]) as wrapper:
+        job_pid, gpuwhy = int(wrapper.stdout.readline()), psutil.Process(wrapper.pid)
+        ours = [process for process in (gpuwhy, *gpuwhy.children()) if process.pid != job_pid]
+
+        def spent():
+            return cpu_seconds(ours) + sum(gpuwhy.cpu_times()[2:4])  # py-spy, once it has ended
+
+        time.sleep(2)
+        before = spent()
+        time.sleep(WAITING_SECONDS)
+        share = (spent() - before) / WAITING_SECONDS
+        wrapper.terminate()
+        assert b"warning[slow.input]" in wrapper.communicate()[1]
+    return [verdict("the first minute of a job that waits, % of a core", share * 100, at_most=1)]
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(XDG_STATE_HOME=folder, GPUWHY_LOCK_DIR=f"{folder}/locks")
@@ -93,7 +132,7 @@ def main():
         else:
             print("on the stand-in for NVML")
             os.environ.update(FakeMachine(build_library(folder), folder).add_gpus(8).variables)
-        return all(launch() + watch())
+        return all(launch() + watch() + watch_a_wait())
 
 
 if __name__ == "__main__":

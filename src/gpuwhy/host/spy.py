@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -67,11 +68,12 @@ class Recording:
             self.child.kill()
 
     def samples(self) -> tuple[tuple[CallStack, ...], ...] | Unknown:
-        """Waits for the end. The main thread comes first, and each thread's samples are in order of time."""
+        """Ends it, or waits if it was started with signals blocked. The main thread comes first."""
         if self.child is None:
             return self._why_not
         with self._file, self.child as child:
             try:
+                child.send_signal(signal.SIGINT)  # py-spy counts samples, not seconds, and may run late
                 _, said = child.communicate(timeout=_PATIENCE_SECONDS)
                 self._file.seek(0)
                 return _refusal(said) if child.returncode else _read_speedscope(self._pid, json.load(self._file))

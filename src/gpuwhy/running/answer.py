@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, has_pulses
 from gpuwhy.diagnosis.drivers import COMPUTES, Driver, drivers_of
 from gpuwhy.diagnosis.gpu_wait import wait_in
+from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL
 from gpuwhy.diagnosis.unused_gpus import as_a_waste, without_work
 from gpuwhy.engine.slowness import DOES, Scene, at, card_warnings, named_gpus, unused_warning, wait_warning, who
 from gpuwhy.engine.verdict import diagnose
@@ -27,17 +28,17 @@ from gpuwhy.running.observation import Observation
 from gpuwhy.running.standstill import hang_facts, hangs, stands_still
 
 _SHORTEST_START_SECONDS = 30
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def answer(seen: Observation) -> tuple[Report, str]:
     """The report, and the headline for one that has no finding."""
-    process, variables = seen.process, seen.process.variables or {}
-    name = f"pid {process.pid}"
+    variables, name = seen.process.variables or {}, f"pid {seen.pid}"
     if len(seen.stretches) < 2:
         why = "it ended while it was watched; give its log to `gpuwhy explain`"
         return Report(False, unchecked=(Unchecked("how it was doing", why),)), f"{name} has ended"
     drivers = drivers_of(seen.stretches)
-    is_ordered = process.variables is not None and order_is_known(seen.snapshot, variables)
+    is_ordered = seen.process.variables is not None and order_is_known(seen.snapshot, variables)
     visible = [gpu.position for gpu in visible_gpus(seen.snapshot, variables)] if is_ordered else None
     scene = Scene(host_name(variables), place_of(variables).rank, visible)
     facts = [*_launch(seen, scene), *_unseen(seen, drivers)]
@@ -45,7 +46,7 @@ def answer(seen: Observation) -> tuple[Report, str]:
         return diagnose(facts), f"{name} is stopped, as by Ctrl-Z or a debugger; `fg` or `kill -CONT` lets it go on"
     if hangs(drivers):
         report = diagnose([*facts, *hang_facts(drivers, scene.host or "", _world_size(drivers))])
-        return report._replace(findings=tuple(_unproven(each, process.pid) for each in report.findings)), ""
+        return report._replace(findings=tuple(_unproven(each, seen.pid) for each in report.findings)), ""
     slow = list(_slowness(seen, drivers, scene))
     report = diagnose([*facts, *slow])
     report = report._replace(warnings=(*_from_its_output(seen), *report.warnings))
@@ -55,17 +56,17 @@ def answer(seen: Observation) -> tuple[Report, str]:
 
 
 def _launch(seen: Observation, scene: Scene) -> Iterator[Fact]:
-    """What the cures are chosen by. The command is offered only if it is the job's own."""
+    """What the cures are chosen by. One rank's command, or a notebook's kernel's, is not one to run again."""
     words, variables = seen.process.words, seen.process.variables or {}
     source = Evidence("/proc", None, shlex.join(words))
-    if "run" in words[:4] and "--" in words and any("gpuwhy" in word for word in words[:3]):
-        words = words[words.index("--") + 1 :]
+    platform = Platform(source, "linux")
+    if "SLURM_JOB_ID" in variables or "KUBERNETES_SERVICE_HOST" in variables:
+        platform = platform._replace(scheduler="slurm" if "SLURM_JOB_ID" in variables else "kubernetes")
+    chosen = None if platform.scheduler else variables.get(_VISIBLE)
+    is_whole = scene.rank is None and not any(word.startswith(("ipykernel", "--multiprocessing")) for word in words)
+    yield platform
     if words:
-        yield Command(source, words, host=scene.host, is_whole=scene.rank is None and "-c" not in words[:3])
-    scheduler = (
-        "slurm" if "SLURM_JOB_ID" in variables else "kubernetes" if "KUBERNETES_SERVICE_HOST" in variables else None
-    )
-    yield Platform(source, "linux", scheduler=scheduler)  # type: ignore[arg-type]
+        yield Command(source, words, ((_VISIBLE, chosen),) if chosen else (), scene.host, is_whole=is_whole)
 
 
 def _unseen(seen: Observation, drivers: Sequence[Driver]) -> Iterator[Unchecked]:
@@ -114,7 +115,7 @@ def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Ite
 
 def _from_its_output(seen: Observation) -> list[ReportWarning]:
     """If that goes to a file, as under nohup or sbatch."""
-    paths = {os.path.realpath(f"/proc/{seen.process.pid}/fd/{stream}") for stream in (1, 2)}
+    paths = {os.path.realpath(f"/proc/{pid}/fd/{stream}") for pid in (seen.pid, seen.process.pid) for stream in (1, 2)}
     if record := (seen.process.variables or {}).get("GPUWHY_RECORD"):
         paths = {os.path.join(record, OUTPUT_FILE)}
     files = sorted(
@@ -126,34 +127,26 @@ def _from_its_output(seen: Observation) -> list[ReportWarning]:
 
 
 def _state(drivers: Sequence[Driver]) -> str:
+    """Of a job with nothing to warn of. Among ranks, the one that waits least for the others tells most."""
     readable = [each for each in drivers if each.is_readable]
-    readings = [each for driver in drivers for each in driver.readings]
-    driver = min(readable, key=lambda each: each.samples.share("collective"), default=None)
-    is_busy = bool(readings) and max(map(busy, by_gpu(readings).values())) > WAITS_BELOW
-    if driver is None:
-        computes = any(each.profile.cpu.computing >= COMPUTES for each in drivers) or has_pulses(readings)
-        return (
-            "is working"
-            if is_busy
-            else "is running, but leaves its GPU waiting"
-            if has_pulses(readings)
-            else "is computing on the CPU"
-            if computes
-            else "is idle or hung"
-        )
+    is_busy = any(busy(each.readings) > WAITS_BELOW for each in drivers)
+    uses_a_gpu = any(has_pulses(each.readings) for each in drivers)
+    if not readable:
+        if uses_a_gpu:
+            return "is working" if is_busy else "is running, but leaves its GPU waiting"
+        return "is computing" if any(each.profile.cpu.computing >= COMPUTES for each in drivers) else "is idle or hung"
+    driver = min(readable, key=lambda each: each.samples.share("collective"))
     activity = driver.as_seen.commonest() or "model"
     place = at(driver.as_seen.of(activity).place())
-    if all(map(stands_still, readable)) and activity in ("sync", "collective", "backward") and is_busy:
-        return f"may hang, or wait for one long kernel (it never left its line{place})"
+    if is_busy and all(map(stands_still, readable)) and activity in ("sync", "collective", "backward"):
+        return f"may hang, or wait for long work on its GPU (it never left its line{place})"
     if driver.is_evaluating:
         return "is evaluating"
-    if is_busy:
-        return "is working"
+    if is_busy or activity in ON_THE_MODEL:
+        return "is working" + " in small steps" * (uses_a_gpu and not is_busy)
     if driver.samples.commonest() == "serving":
         return f"is idle (it {DOES[activity]}{place})"
-    if activity in ("model", "backward"):
-        return "is working" + ", in steps too small to fill its GPU" * has_pulses(readings)
-    return f"is working (it mostly {DOES[activity]}{place})"
+    return f"is working ({who(driver) if drivers[1:] else 'it'} mostly {DOES[activity]}{place})"
 
 
 def _figures(seen: Observation) -> str:

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gpuwhy.host import processes
@@ -16,13 +16,13 @@ from gpuwhy.model.activity import Reading, Stretch
 from gpuwhy.model.errors import UserError
 from gpuwhy.record.schema import GpuUse
 
-_RATE = 40
-_MOST_SAMPLES = 2000  # of a thread, in a stretch
+_SAMPLES, _HIGHEST_RATE = 400, 100  # in a stretch; in a second
 _READING_SECONDS = 0.5
 
 
 class Observation(NamedTuple):
-    process: processes.Process
+    pid: int
+    process: processes.Process  # the job itself: the one that was asked about may be a shell around it
     age_seconds: float
     snapshot: Snapshot
     uses: tuple[GpuUse, ...]  # the latest
@@ -59,7 +59,7 @@ def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Ob
             return not is_alive()
 
         half = round(seconds / 2)
-        rate = max(min(_RATE, _MOST_SAMPLES // half), 1)
+        rate = max(min(_SAMPLES // half, _HIGHEST_RATE), 1)
         watch = StretchWatch(lambda: [pid, *processes.descendants([pid], [os.getpid()])], pause, rate)
         stretches: list[Stretch] = []
         try:
@@ -74,7 +74,20 @@ def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Ob
     drivers = [each.pid for stretch in stretches[-1:] for each in stretch.profiles]
     is_stopped = any((found := processes.status(each)) and found.state in "Tt" for each in drivers)
     age = time.time() - (processes.started_at(pid) or time.time())
-    return Observation(process, age, snapshot, seen[0], frozenset(used), tuple(stretches), is_stopped)
+    return Observation(
+        pid, _job_itself(pid, drivers) or process, age, snapshot, seen[0], frozenset(used), tuple(stretches), is_stopped
+    )
+
+
+def _job_itself(root: int, drivers: Sequence[int]) -> processes.Process | None:
+    """The eldest Python between the two, gpuwhy aside."""
+    line = [drivers[0], *processes.ancestors(drivers[0])] if drivers else []
+    pythons = (
+        (processes.describe(pid) for pid in line[line.index(root) :: -1] if processes.is_python(pid))
+        if root in line
+        else ()
+    )
+    return next((each for each in pythons if each and "gpuwhy" not in map(os.path.basename, each.words[:3])), None)
 
 
 def _found(pid: int) -> processes.Process:

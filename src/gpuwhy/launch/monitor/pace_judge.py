@@ -14,7 +14,7 @@ from gpuwhy.knowledge.waste import HOST, INPUT, STRAGGLER, UNUSED
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
 from gpuwhy.launch.monitor.idle_time import Disuse, Waiting
 from gpuwhy.model.activity import Stretch
-from gpuwhy.model.findings import ReportWarning
+from gpuwhy.model.findings import ReportWarning, Unchecked
 from gpuwhy.record.write import Recorder
 
 _STRETCH_SECONDS, _RATE = 10, 15
@@ -114,10 +114,15 @@ class PaceJudge:
             is_long = any(each.is_most_of_the_job for each in self._waiting.values())
             wait = wait_in(drivers_of(seen), evaluation_counts=is_long) if self._told.isdisjoint(_WAITS) else None
             if wait is None:
+                self._note_blindness(stretch)
                 break
             if len(seen) > 1 and wait.is_settled:
                 return self._tell(wait_warning(wait, self._scene))
         turns.missed(len(seen[-1].profiles))
+
+    def _note_blindness(self, stretch: Stretch) -> None:
+        if stretch.profiles and not any(each.threads for each in stretch.profiles):
+            self._recorder.note(Unchecked("why a GPU waited", stretch.profiles[0].unreadable or ""))
 
     def _next_stretch(self, *, with_worker: bool) -> Stretch | None:
         start, printed = time.monotonic(), self._progress()
