@@ -54,15 +54,16 @@ import statistics, time, torch
 device = "cuda" if torch.cuda.is_available() else "cpu"
 model, x = torch.nn.Linear(8, 1).to(device), torch.ones(4, 8, device=device)
 optimizer, tapped = torch.optim.SGD(model.parameters(), 0.001), torch.autograd._make_grads
+clock = time.perf_counter if device == "cuda" else time.process_time  # which a busy machine disturbs less
 
 def lap(way, steps=1000):
     torch.autograd._make_grads = way
-    start = time.perf_counter()
+    start = clock()
     for _ in range(steps):
         model(x).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()
-    return (time.perf_counter() - start) / steps
+    return (clock() - start) / steps
 
 lap(tapped)  # the first passes are all read
 laps = [[lap(way) for way in (tapped.__wrapped__, tapped, tapped, tapped.__wrapped__)] for _ in range(60)]
