@@ -48,7 +48,7 @@ for line in sys.stdin:
     globals()[line.strip()]()
     print(time.perf_counter() - start, flush=True)
 """
-# Copies of a job differ by more than this costs, so one copy takes its laps with the loss read and not read.
+# Copies of a job differ by more than this costs, so one copy takes short laps with the loss read and not read.
 TINY_JOB = """
 import statistics, time, torch
 device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -56,7 +56,7 @@ model, x = torch.nn.Linear(8, 1).to(device), torch.ones(4, 8, device=device)
 optimizer, tapped = torch.optim.SGD(model.parameters(), 0.001), torch.autograd._make_grads
 clock = time.perf_counter if device == "cuda" else time.process_time  # which a busy machine disturbs less
 
-def lap(way, steps=1000):
+def lap(way, steps=5):
     torch.autograd._make_grads = way
     start = clock()
     for _ in range(steps):
@@ -65,11 +65,11 @@ def lap(way, steps=1000):
         optimizer.zero_grad()
     return (clock() - start) / steps
 
-lap(tapped)  # the first passes are all read
-laps = [[lap(way) for way in (tapped.__wrapped__, tapped, tapped, tapped.__wrapped__)] for _ in range(60)]
-plain = statistics.median(each[0] for each in laps)
-added = statistics.median((b + c) / (a + d) - 1 for a, b, c, d in laps)
-print(f"a step of {plain * 1e6:.0f} us, with its loss read: {added:+.1%} (target: under 1%)")
+lap(tapped, 1000)  # the first passes are all read
+laps = [[lap(way) for way in (tapped.__wrapped__, tapped, tapped, tapped.__wrapped__)] for _ in range(4000)]
+plain = statistics.mean(a + d for a, _, _, d in laps) / 2
+added = statistics.mean(b + c for _, b, c, _ in laps) / 2 - plain
+print(f"a step of {plain * 1e6:.0f} us, with its loss read: {added * 1e6:.1f} us more, {added / plain:+.1%}")
 """
 
 
