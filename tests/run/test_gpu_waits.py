@@ -93,6 +93,7 @@ def told(*stretches, scene=SCENE, **options):
         (stretch(rank(mostly(own(21) + DYNAMO))), "host", 21, "compiles again and again", "dynamic=True"),
         (stretch(rank(mostly(XLA, [TRACING]))), "host", 31, "compiles again and again", "jax.jit"),
         (stretch(rank(mostly(BY_HAND))), "host", 5, "other work on the CPU", "out of the step"),
+        (stretch(rank([PLOT, PLOT, PLOT, ITEM, ITEM, BY_HAND, BY_HAND, FORWARD, *STEP])), "host", 34, "60%", "figures"),
         (stretch(rank(mostly(SLEEP))), "host", 33, "sleeps", "out of the loop"),
     ],
 )  # fmt: skip
@@ -109,6 +110,7 @@ HEALTHY = {
     "a loader that works ahead of a busy GPU": stretch(rank(mostly(LOADING)), busy=0.9),
     "a short wait for data": stretch(rank([LOADING, *STEP, *STEP]), busy=0.5),
     "a sync that waits for the GPU": stretch(rank([ITEM, ITEM, ITEM, *STEP]), busy=0.55),
+    "a little of everything": stretch(rank([PLOT, ITEM, ITEM, BY_HAND, LOADING, FORWARD, *STEP * 2]), busy=0.3),
     "a small model": stretch(rank(STEP)),
     "a small jitted step": stretch(rank([JITTED]), printed=2),
     "imports": stretch(rank([IMPORTING])),

@@ -204,7 +204,7 @@ PLANTED = [
         SMALL_KEYWORDS,
         ALONE,
         "slow.input",
-        at=("trainer.fit(", "return DataLoader("),
+        at=("trainer.fit(", "return DataLoader(", "else spectrogram(self.size)"),
         fixed=f"{KEYWORDS} --num_workers 12",
         progress=BAR,
     ),

@@ -29,7 +29,7 @@ class Hooks:
         os.mkdir(folder, 0o700)
 
     def variables(self) -> dict[str, str]:
-        return {WATCH: f"{os.getpid()}:{self._folder}"}
+        return {WATCH: self._folder}
 
     def describe(self, pids: Sequence[int], dump_calls: bool = False) -> dict[int, dict[str, Any]]:
         """The answers that came in time. With `dump_calls`, `take_calls` then has the flight recorders' dumps."""

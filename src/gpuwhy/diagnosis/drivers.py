@@ -82,9 +82,9 @@ class Driver:
         on_the_way -= {each.calls[-1] for each in found}
         return found if found.place() not in (None, *on_the_way) else samples.of("python")
 
-    def held_up_by(self, activity: Activity, samples: Samples) -> float:
+    def held_up_by(self, activities: Sequence[Activity], samples: Samples) -> float:
         """A healthy job waits for its GPU at a sync, for as long as that is busy."""
-        found = self.doing(activity, samples)
+        found = Samples(each for activity in activities for each in self.doing(activity, samples))
         return len(found) / len(samples) - min(len(found.of("sync", "unexplained")) / len(samples), self._any_is_busy)
 
     def in_a_worker(self) -> Samples:

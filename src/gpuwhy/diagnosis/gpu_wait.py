@@ -15,9 +15,10 @@ from gpuwhy.model.activity import CpuUse
 
 Shortage = Literal["workers", "cores", "reads", "restarts"]
 
-_LEAST_SHARE = 1 / 3
+_LEAST_SHARE, _LEAST_MIXED_SHARE = 1 / 3, 0.45
 _NEARLY_ALL, _QUEUED, _RESTS = 0.85, 0.35, 0.55
-_BLAMED: tuple[Activity, ...] = ("input", "saving", "compiling", "logging", "sync", "python", "sleeping")
+_MIXED: tuple[Activity, ...] = ("logging", "sync", "python", "sleeping")  # one piece of work may be all of these
+_BLAMED: tuple[Activity, ...] = ("input", "saving", "compiling", *_MIXED)
 _WITH_THE_OTHERS: tuple[Activity, ...] = ("collective", "sync", *ON_THE_MODEL)
 
 
@@ -43,9 +44,12 @@ def wait_in(drivers: Sequence[Driver], *, evaluation_counts: bool = False) -> Wa
 def _own_wait(driver: Driver) -> Wait | None:
     if not driver.readings or demand(driver.readings) > WAITS_BELOW:
         return None
-    activity = max(_BLAMED, key=lambda each: driver.held_up_by(each, driver.samples))
-    share = min(driver.held_up_by(activity, driver.samples), 1 - demand(driver.readings))
-    if share < _LEAST_SHARE or any(driver.held_up_by(activity, part) < _LEAST_SHARE / 2 for part in driver.parts):
+    activity = max(_BLAMED, key=lambda each: driver.held_up_by([each], driver.samples))
+    blamed, least = [activity], _LEAST_SHARE
+    if activity in _MIXED and driver.held_up_by(blamed, driver.samples) < _LEAST_SHARE:
+        blamed, least = list(_MIXED), _LEAST_MIXED_SHARE
+    share = min(driver.held_up_by(blamed, driver.samples), 1 - demand(driver.readings))
+    if share < least or any(driver.held_up_by(blamed, part) < least / 2 for part in driver.parts):
         return None
     wait = Wait(activity, share, driver, driver.doing(activity, driver.samples))
     if activity in ("saving", "compiling"):

@@ -9,7 +9,7 @@ STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "start
 
 # The variables that tell the hook what to do.
 FOLDER = "GPUWHY_INSIDE"  # where it writes what it sees
-WATCH = "GPUWHY_WATCH"  # for --stall: the watcher's pid, and the folder for its answers
+WATCH = "GPUWHY_WATCH"  # for --stall: the folder for its answers
 TRACER = "GPUWHY_TRACER"  # under Yama: the process whose children may read the job's stacks
 CUDNN_OFF = "GPUWHY_CUDNN_OFF"  # a flag of torch.backends.cudnn
 CHECK = "GPUWHY_CHECK"  # for prove: the values to check

@@ -112,10 +112,9 @@ def _name_variables_for_old_torch() -> None:
                 return
 
 
-def arm(watch: str) -> None:
+def arm(folder: str) -> None:
     import faulthandler
 
-    folder = watch.partition(":")[2]
     # faulthandler needs no interpreter lock, so it still speaks when a native call holds that for ever.
     descriptor = os.open(os.path.join(folder, "faulthandler"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     faulthandler.register(DUMP_STACKS, descriptor)

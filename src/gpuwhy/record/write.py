@@ -21,6 +21,7 @@ from gpuwhy.record.thinning import Line, thinned
 
 _MOST_TIMELINE_BYTES = MIB
 _IDLE_SECONDS, _PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 0.1, 0.5
+_EAGER_SECONDS = 5  # after that, ten saves a second would be a third of what a chatty job costs us
 
 
 class Recorder:
@@ -140,13 +141,14 @@ class Recorder:
             self._saved = record
 
     def _keep_saving(self) -> None:
+        eager_until = time.monotonic() + _EAGER_SECONDS
         while not self._closing.is_set():
             self._wake.clear()
             rewrote = self._save()
             if self.side_logs:
                 with contextlib.suppress(OSError):
                     self.side_logs.trim()
-            self._closing.wait(_LONG_PAUSE_SECONDS if rewrote else _PAUSE_SECONDS)
+            self._closing.wait(_LONG_PAUSE_SECONDS if rewrote or time.monotonic() > eager_until else _PAUSE_SECONDS)
             self._wake.wait(_IDLE_SECONDS)
 
     def _save(self, final: bool = False) -> bool:
