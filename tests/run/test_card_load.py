@@ -3,10 +3,12 @@
 import getpass
 import os
 import re
+from pathlib import Path
 
 import pytest
 from support.fake_nvml import GIB, HANG, NOT_SUPPORTED
 
+import gpuwhy
 from gpuwhy.diagnosis.card_load import demand
 from gpuwhy.engine.slowness import Scene, card_warnings
 from gpuwhy.engine.verdict import diagnose
@@ -17,7 +19,7 @@ from gpuwhy.host.nvml import Nvml
 from gpuwhy.launch.monitor.idle_time import Waiting
 from gpuwhy.model.activity import Load, Reading
 from gpuwhy.model.findings import ActivitySeries
-from gpuwhy.report import markdown
+from gpuwhy.report import html, markdown
 from gpuwhy.report.activity_chart import strip_of
 
 
@@ -139,3 +141,11 @@ def test_the_chart_keeps_its_means_when_the_timeline_has_lost_lines():
     whole, thin = (strip_of(ActivitySeries(0, each), 0, 1000) for each in (points, points[::500]))
     assert whole.mean == thin.mean == "50%" and thin.path == "M0.00 100V0.0H50.00V100.0H100.00V100Z"
     assert strip_of(ActivitySeries(0, ((3, 0), (3, 9))), 0, 10) is None
+
+
+def test_a_stored_record_keeps_its_warning_its_cure_and_its_activity():
+    report = gpuwhy.explain(Path(__file__).parents[1] / "fixtures" / "records" / "starved_gpu")
+    [warning] = report.warnings
+    assert (warning.id, warning.where.line, report.unchecked) == ("slow.input", 6, ())
+    assert warning.fix[0].command == "python train.py --num_workers 1"
+    assert "running a kernel:</b> 8% of the time" in html.render(report)

@@ -22,7 +22,9 @@ from gpuwhy.diagnosis.gpu_wait import wait_in
 from gpuwhy.diagnosis.unused_gpus import as_a_waste, without_work
 from gpuwhy.engine.slowness import Scene, unused_warning, wait_warning
 from gpuwhy.engine.verdict import diagnose
+from gpuwhy.host.own_source import is_kept_from_training
 from gpuwhy.knowledge.gpu_variables import grant_of
+from gpuwhy.model.event_types import Frame
 from gpuwhy.model.facts import Command, Platform
 from gpuwhy.model.findings import Evidence
 
@@ -65,13 +67,13 @@ def told(*stretches, scene=SCENE, **options):
         (stretch(rank(mostly(LOADING)), busy=0), "input", 9, "no workers", "num_workers=15"),
         (stretch(rank(mostly(LOADING)), busy=0.5), "input", 9, "waits for data 50%", "num_workers=15"),
         (stretch(rank(mostly(LOADING)), cores=1), "input", 9, "too few free cores", "more cores"),
-        (stretch(rank(mostly(LOADING), cpu=0.1)), "input", 9, "waits for reads", "num_workers=16"),
+        (stretch(rank(mostly(LOADING), cpu=0.1)), "input", 9, "waiting for reads", "num_workers=16"),
         (stretch(rank(mostly(AWAITING), workers=[(1, 0)] * 2)), "input", 20, "has 2 workers", "num_workers=15"),
         (stretch(rank(mostly(AWAITING), workers=[(0.3, 0.7)] * 6)), "input", 20, "too few free cores", "more cores"),
-        (stretch(rank(mostly(AWAITING), workers=[(0.1, 0)] * 16)), "input", 20, "waits for reads", "a local disk"),
+        (stretch(rank(mostly(AWAITING), workers=[(0.1, 0)] * 16)), "input", 20, "waiting for reads", "a local disk"),
         (
             stretch(rank(mostly(TRAINER + NEXT + FROM_WORKERS), workers=[(1, 0)], worker_calls=[NEXT + FETCH])),
-            "input", 9, "has 1 worker,", "dataloader_num_workers=15",
+            "input", 9, "has 1 worker (", "dataloader_num_workers=15",
         ),
         (
             stretch(rank(mostly(LOOP + lib("torch/utils/data/dataloader.py:_get_iterator")))),
@@ -139,6 +141,32 @@ HEALTHY = {
 @pytest.mark.parametrize("name", HEALTHY)
 def test_what_is_normal_gets_nothing(name):
     assert told(HEALTHY[name]) is None
+
+
+def test_a_loop_in_another_thread_is_followed_if_the_main_one_only_joins_it():
+    joining = own(45, "thread.join()") + lib("../threading.py:join", "../threading.py:_wait_for_tstate_lock")
+    assert told(stretch(rank([joining], threads=[[SERVER[1:]], [LOADING]]))).where.line == 9
+
+
+@pytest.mark.parametrize(
+    ("source", "is_evaluation"),
+    [
+        ("loss.backward()\nwith torch.no_grad():\n    n = 0\n\n    for x in loader:", True),
+        ("loss.backward()\n@torch.inference_mode()\n@timed\ndef score(\n    loader\n):\n    for x in loader:", True),
+        ("with torch.no_grad():\n    for x in loader:", False),
+        ("loss.backward()\nwith torch.no_grad():\n    ema()\nfor x in loader:", False),
+        ("loss.backward()\n@torch.no_grad()\ndef ema(): pass\ndef train():\n    for x in loader:", False),
+    ],
+)
+def test_a_pass_without_gradients_is_an_evaluation_in_a_file_that_trains(tmp_path, source, is_evaluation):
+    (tmp_path / "job.py").write_text(source + "\n")
+    assert is_kept_from_training(Frame(str(tmp_path / "job.py"), source.count("\n") + 1, "f")) == is_evaluation
+
+
+def test_a_part_of_a_step_without_gradients_is_no_evaluation():
+    apart = frozenset(LOOP)
+    assert told(stretch(rank(mostly(LOADING, [FORWARD])))._replace(kept_from_training=apart)) is None
+    assert told(stretch(rank(mostly(LOADING)))._replace(kept_from_training=apart))
 
 
 def test_both_stretches_must_show_it():

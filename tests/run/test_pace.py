@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.fake_nvml import GIB, FakeMachine
-from support.launching import GPUWHY, explained, records, running, until
+from support.launching import GPUWHY, explained, last_record, records, run, running, until
 
 pytestmark = pytest.mark.slow
 
@@ -24,6 +24,17 @@ READS = """
     allocate(1 << 30, busy={busy})
     while goes_on():
         load_batch()
+"""
+SLOW_AT_FIRST = """
+    def load_batch():
+        time.sleep(0.2)
+    record = os.path.join(os.environ["GPUWHY_RECORD"], "record.json")
+    allocate(1 << 30, busy=60)
+    while "slow.input" not in open(record).read():
+        load_batch()
+    allocate(1 << 30, busy=100)
+    while "slow.input" in open(record).read():
+        time.sleep(0.2)
 """
 ONE_SLOW_RANK = """
     import torch, torch.distributed as dist
@@ -95,3 +106,10 @@ def test_each_waste_is_told_once_while_the_job_runs_and_is_kept(nvml_library, tm
     assert (where["rank"], where["line"]) == (1, 10)
     words = [*GPUWHY, "explain", "--format", "html", *records(tmp_path / "healthy" / "records")]
     assert re.search(r"running a kernel:</b> (8[5-9]|9[0-5])% of the time", subprocess.check_output(words, text=True))
+
+
+def test_a_wait_that_was_only_a_start_is_struck_from_the_record(machine, tmp_path):
+    machine.add_gpus()
+    (tmp_path / "job.py").write_text(PRELUDE + textwrap.dedent(SLOW_AT_FIRST))
+    said = run([sys.executable, "job.py"], cwd=tmp_path, timeout=200).stderr
+    assert said.index("warning[slow.input]") < said.index("no longer holds") and last_record()["warnings"] == []

@@ -15,7 +15,8 @@ from support.launching import GPUWHY, Terminal, until
 from support.stretches import BACKWARD, LOOP, MODULE, NEXT, lib, own, rank, stretch
 
 from gpuwhy.diagnosis.drivers import drivers_of
-from gpuwhy.running.standstill import hangs
+from gpuwhy.engine.verdict import diagnose
+from gpuwhy.running.standstill import hang_facts, hangs
 
 PRELUDE = f"""\
 import os, queue, socket, sys, threading, time; sys.path.insert(0, {str(Path(__file__).parents[1] / "support")!r})
@@ -92,11 +93,21 @@ def test_without_a_driver_it_says_so(start, machine):
 def test_a_deadlock_is_a_finding_that_is_never_certain(start):
     pid = start("allocate(1 << 30); lock = threading.Lock(); lock.acquire(); ready()\nlock.acquire()")
     finding = explain(pid, "--format", "json")["findings"][0]
-    assert (finding["confidence"], finding["where"]["line"]) == ("likely", 4)
+    assert (finding["confidence"], finding["where"]["line"]) == ("possible", 4)
+    assert finding["next_test"]["command"] == f"gpuwhy explain --pid {pid} --for 5m"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("waits", ["socket.create_server(('127.0.0.1', 0)).accept()", "time.sleep(600)"])
+def test_a_threads_id_stands_for_its_process(start, tmp_path):
+    waits = "t = threading.Thread(target=time.sleep, args=[600]); t.start(); open('tid', 'w').write(str(t.native_id))\n"
+    start(waits + textwrap.dedent(FED_SLOWLY.format(busy=97)))
+    assert "is working: GPU 0 97% busy" in explain((tmp_path / "tid").read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "waits", ["socket.create_server(('127.0.0.1', 0)).accept()", "time.sleep(600)", "queue.Queue().get()"]
+)
 def test_an_idle_server_does_not_hang(start, waits):
     said = explain(start(f"allocate(1 << 30); ready()\n{waits}"))
     assert "is idle" in said and "job.py:4" in said and "error" not in said
@@ -162,7 +173,14 @@ ASLEEP, ONE_LINE = own(61, "time.sleep(9999)"), own(62, "out.append(f(batch))")
         pytest.param(stretch(rank([ONE_LINE + MODULE], cpu=0), busy=1), False, id="a long kernel"),
         pytest.param(stretch(rank([ONE_LINE], cpu=0), busy=0, io_bytes=1 << 30), False, id="a long read"),
         pytest.param(stretch(rank(None, cpu=0), busy=0), False, id="no stacks"),
+        pytest.param(stretch(rank([ONE_LINE + lib("../subprocess.py:_try_wait")], cpu=0), busy=0), False, id="a child"),
     ],
 )
 def test_a_hang_needs_more_than_a_stack_that_stays(seen, is_hung):
     assert hangs(drivers_of([seen, seen])) == is_hung
+
+
+@pytest.mark.parametrize(("other", "blamed"), [(ASLEEP, 1), (BARRIER, None)])
+def test_a_rank_in_the_backward_pass_may_be_the_one_that_waits(other, blamed):
+    seen = stretch(rank([BACKWARD], 0, cpu=0), rank([other], 1, cpu=0), busy=0)
+    assert diagnose(hang_facts(drivers_of([seen, seen]), "node", 2)).findings[0].where.rank == blamed

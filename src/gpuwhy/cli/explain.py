@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import stat
 import sys
 from collections.abc import Iterator, Sequence
@@ -79,8 +80,8 @@ def _pid(text: str) -> int:
 def _look_seconds(text: str) -> float:
     try:
         seconds = parse_duration(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration, such as 45s or 5m") from None
     if not _SHORTEST_LOOK_SECONDS <= seconds <= _LONGEST_LOOK_SECONDS:
         raise argparse.ArgumentTypeError(f"give between {_SHORTEST_LOOK_SECONDS}s and {_LONGEST_LOOK_SECONDS // 60}m")
     return seconds
@@ -96,6 +97,7 @@ def _explain_running(options: argparse.Namespace) -> int:
     from gpuwhy.running.answer import answer
     from gpuwhy.running.observation import observe
 
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that py-spy is ended too
     seconds, shape = options.seconds or _LOOK_SECONDS, "{desc} {bar:30} {n:.0f} of {total:.0f} s"
     with tqdm(total=seconds, desc=f"watching pid {options.pid}", bar_format=shape, leave=False, disable=None) as bar:
         seen = observe(options.pid, seconds, lambda passed: bar.update(passed - bar.n))

@@ -47,7 +47,10 @@ class Driver:
 
     @property
     def is_evaluating(self) -> bool:
-        return any(mean(each.is_evaluation for each in part) > _MUCH_OF_A_STRETCH for part in self.parts)
+        """A step of training also has parts without gradients, but comes back to the backward pass."""
+        apart = frozenset() if self.as_seen.of("backward") else self.stretches[-1].kept_from_training
+        shares = (mean(each.is_evaluation or not apart.isdisjoint(each.calls) for each in part) for part in self.parts)
+        return any(share > _MUCH_OF_A_STRETCH for share in shares)
 
     @property
     def is_starting(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gpuwhy.diagnosis.incident import user_frame
 from gpuwhy.diagnosis.odd_call import Odd, show_ranks, split, were
-from gpuwhy.knowledge.stack_activities import COLLECTIVES
+from gpuwhy.knowledge.stack_activities import BACKWARD, COLLECTIVES
 from gpuwhy.model.event_types import Frame
 from gpuwhy.model.facts import Stack
 from gpuwhy.model.findings import Table
@@ -23,6 +23,11 @@ def in_collective(stack: Stack) -> bool:
     return any(re.search(COLLECTIVES, frame.file) for frame in stack.frames[-4:])
 
 
+def _may_wait_for_others(stack: Stack) -> bool:
+    """DDP waits for its all-reduce inside the backward pass."""
+    return in_collective(stack) or bool(re.search(BACKWARD, f"{stack.frames[-1].file}:{stack.frames[-1].function}"))
+
+
 def is_meeting(stack: Stack) -> bool:
     return any(frame.function in _MEETING for frame in stack.frames)
 
@@ -31,7 +36,7 @@ def odd_stack(stacks: Mapping[int, Stack]) -> Odd | None:
     groups = split({rank: _position(stack) for rank, stack in stacks.items()})
     if len(groups) < 2:
         return None
-    outside = [group for group in groups if not in_collective(stacks[group[0]])]
+    outside = [group for group in groups if not _may_wait_for_others(stacks[group[0]])]
     # NCCL's calls return at once, so its ranks wait at any line that needs a result: then only the numbers tell.
     telling = 0 < 2 * sum(map(len, outside)) <= len(stacks)
     odd = outside[-1] if telling else groups[-1]

@@ -14,6 +14,7 @@ from gpuwhy.model.activity import CallStack, Profile, Stretch
 from gpuwhy.model.event_types import Frame
 
 ON_THE_MODEL: tuple[Activity, ...] = ("model", "backward")
+WAITS: tuple[Activity, ...] = ("blocked", "serving", "sleeping")
 _OF_A_LINE = 0.25  # a line with less of an activity's samples does not stand for it
 
 
@@ -65,10 +66,12 @@ def samples_of(stacks: Iterable[CallStack], source: Mapping[Frame, str]) -> Samp
 
 
 def driving_thread(profile: Profile, stretch: Stretch) -> Samples:
-    """The main thread, unless that only waits while another runs the model."""
+    """The main thread, unless that only waits for another to end, or while another runs the model."""
     threads = [samples_of(stacks, stretch.source) for stacks in profile.threads]
-    if not threads or threads[0].of(*ON_THE_MODEL) or threads[0].share("blocked", "serving", "sleeping") < 0.9:
+    if not threads or threads[0].of(*ON_THE_MODEL) or threads[0].share(*WAITS) < 0.9:
         return threads[0] if threads else Samples()
+    if threads[1:] and threads[0].share_in(known.JOINS) > 0.5:
+        return max(threads[1:], key=lambda each: (len(each.of(*ON_THE_MODEL)), bool(each.place()), -each.share(*WAITS)))
     return max(threads, key=lambda samples: len(samples.of(*ON_THE_MODEL)))
 
 

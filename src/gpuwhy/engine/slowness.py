@@ -33,7 +33,7 @@ DOES: dict[Activity, str] = {
     "unexplained": "does other work on the CPU",
     "sleeping": "sleeps",
     "blocked": "waits for a lock, a queue or another process",
-    "serving": "waits for something to do",
+    "serving": "waits for input or a request",
     "collective": "waits for the other ranks",
     "backward": "runs the model",
     "model": "runs the model",
@@ -102,7 +102,7 @@ def wait_warning(wait: Wait, scene: Scene) -> ReportWarning:
     if wait.ranks_waiting:
         name = who(driver) if driver.profile.rank is not None or scene.rank is None else f"rank {scene.rank}"
         others = "the other rank waits" if wait.ranks_waiting == 1 else f"{wait.ranks_waiting} other ranks wait"
-        kind, summary = STRAGGLER, f"{others} for {name} {wait.share:.0%} of the time, while that {does}"
+        kind, summary = STRAGGLER, f"{others} for {name} {wait.share:.0%} of the time, while that rank {does}"
     elif wait.activity == "input":
         kind, summary = INPUT, f"GPU {gpu} waits for data {wait.share:.0%} of the time"
     else:
@@ -140,16 +140,16 @@ def _beneath(samples: Samples) -> str:
 def _detail(wait: Wait) -> str:
     if wait.activity != "input":
         return ""
-    workers, cores = len(workers_of(wait)), _counted(cores_of(wait), "core")
+    lacks, workers = shortage(wait), len(workers_of(wait))
+    if lacks == "restarts":
+        return "the loader starts its workers anew for each pass"
     loader = f"the loader has {_counted(workers, 'worker') if workers else 'no workers'}"
+    if not workers and not wait.samples.share_in(known.TORCH_LOADER):
+        loader = "the job makes its batches itself, with no workers"
     inside = wait.driver.in_a_worker().place()
-    spent = f", whose time goes{at(inside)[1:]}" if inside and workers and inside != _place(wait) else ""
-    return {
-        "workers": f"{loader}{spent}, and {cores} to use",
-        "cores": f"{loader}{spent}, and too few free cores ({cores} allowed)",
-        "reads": f"{loader}{spent}, and mostly waits for reads, not for its {cores}",
-        "restarts": "the loader starts its workers anew for each pass",
-    }[shortage(wait)]
+    spent = f", mostly{at(inside)[1:]}" if inside and workers and inside != _place(wait) else ""
+    why = {"workers": "", "cores": ", and too few free cores", "reads": ", and its time goes in waiting for reads"}
+    return f"{loader}{spent}{why[lacks]} ({_counted(cores_of(wait), 'core')} allowed)"
 
 
 def unused_warning(unused: Unused, scene: Scene) -> ReportWarning:

@@ -1,12 +1,13 @@
 """Watches a running job for a stretch of time: its processes' stacks, and what they and their workers compute."""
 
-import linecache
+import math
 import time
 from collections.abc import Callable, Collection, Sequence
 
 from gpuwhy.host import processes
 from gpuwhy.host.cpu_time import CpuMeter, cpu_seconds, io_bytes
 from gpuwhy.host.limits import cores_allowed
+from gpuwhy.host.own_source import is_kept_from_training, text_of
 from gpuwhy.host.spy import Recording, spy_on
 from gpuwhy.host.task_place import place_of
 from gpuwhy.inside.own_code import is_own
@@ -16,7 +17,6 @@ from gpuwhy.model.facts import Unknown
 MOST_DRIVERS = 16
 _MOST_PROCESSES = 512
 _METER_SECONDS = 2.5
-_LONGEST_LINE = 300
 _WORKER_NAME = b"pt_data_worker\n"  # older PyTorch leaves its workers their parent's name
 
 
@@ -36,7 +36,7 @@ class StretchWatch:
         for recording in self._recordings:
             recording.cancel()
 
-    def watch(self, seconds: int, on_gpu: Collection[int], *, with_worker: bool) -> Stretch | None:
+    def watch(self, seconds: float, on_gpu: Collection[int], *, with_worker: bool) -> Stretch | None:
         """The readings are for the caller to add. None if it was cut short."""
         pids = self._pids()
         drivers = self._drivers(pids, on_gpu)
@@ -44,7 +44,7 @@ class StretchWatch:
         sampled = [pid for pid in (*drivers, worker) if pid and processes.is_python(pid)]
         self._recordings = []
         for pid in sampled:  # one by one, so that each is known for a helper at once
-            self._recordings.append(Recording(pid, seconds, self._rate))
+            self._recordings.append(Recording(pid, math.ceil(seconds), self._rate))
         start, meter = time.monotonic(), CpuMeter()
         before = sum(map(cpu_seconds, pids)), sum(map(io_bytes, pids))
         workers: dict[int, list[int]] = {driver: [] for driver in drivers}
@@ -71,10 +71,11 @@ class StretchWatch:
         if worker in seen and not isinstance(threads := seen[worker], Unknown) and threads:
             profiles[0] = profiles[0]._replace(worker_calls=threads[0])
         stacks = {calls for each in profiles for samples in (*each.threads, each.worker_calls) for calls in samples}
-        own = (frame for frame in {frame for calls in stacks for frame in calls} if is_own(frame.file))
-        source = {frame: linecache.getline(frame.file, frame.line or 0).strip()[:_LONGEST_LINE] for frame in own}
+        own = [frame for frame in {frame for calls in stacks for frame in calls} if is_own(frame.file)]
+        source = {frame: text_of(frame) for frame in own}
         allowed = cores_allowed([*drivers, *(pid for each in workers.values() for pid in each)])
-        return Stretch(passed, (), tuple(profiles), source, max(used, 0) / passed, allowed, max(moved, 0))
+        stretch = Stretch(passed, (), tuple(profiles), source, max(used, 0) / passed, allowed, max(moved, 0))
+        return stretch._replace(kept_from_training=frozenset(filter(is_kept_from_training, own)))
 
     def _drivers(self, pids: Sequence[int], on_gpu: Collection[int]) -> dict[int, int | None]:
         """With their ranks: those on a GPU, the ranks that are on none, or else the one that has computed most."""

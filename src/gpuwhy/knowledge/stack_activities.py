@@ -14,6 +14,7 @@ Rows = tuple[tuple[Activity, str], ...]
 COLLECTIVES = (
     r"distributed/(?:distributed_c10d|rendezvous|_functional_collectives)\.py|horovod/.*mpi_ops|multihost_utils"
 )
+BACKWARD = r"torch/(?:_tensor|autograd/__init__)\.py:(?:backward|grad)$|torch/autograd/graph\.py:_engine_run"
 TORCH_COMPILER = r"torch/_dynamo/convert_frame\.py|torch/_inductor/(?:compile_fx|async_compile)\.py"
 TORCH_LOADER = r"torch/utils/data/"
 IN_PLACE_OF_WORKERS = r"torch/utils/data/_utils/fetch\.py"
@@ -49,7 +50,7 @@ EVALUATING = (
 # These count only beneath the innermost line of the user's, since such libraries also call the user's code.
 CALLED: Rows = (
     ("collective", COLLECTIVES + r"|/mpi4py/"),
-    ("backward", r"torch/(?:_tensor|autograd/__init__)\.py:(?:backward|grad)$|torch/autograd/graph\.py:_engine_run"),
+    ("backward", BACKWARD),
     ("logging", r"/(?:wandb|tensorboardX?|comet_ml|neptune|aim|matplotlib|seaborn|plotly|loguru|rich|loggers)/"),
     ("logging", r"/mlflow/tracking/|/logging/__init__\.py|torchvision/utils\.py|PIL/Image\.py:save$"),
     ("logging", r"tqdm/std\.py:(?:set_\w+|refresh|display|write)$"),
@@ -61,9 +62,10 @@ CALLED: Rows = (
 )  # fmt: skip
 # The innermost frame alone.
 WAITING: Rows = (
-    ("serving", r"/(?:socketserver|socket|ssl|code)\.py|/asyncio/|/(?:zmq|uvloop|prompt_toolkit|_pyrepl|grpc)/"),
+    ("serving", r"/(?:socketserver|socket|ssl|code|cmd)\.py|/asyncio/|/(?:zmq|uvloop|prompt_toolkit|_pyrepl|grpc)/"),
     ("blocked", r"/(?:threading|queue|subprocess)\.py|/(?:multiprocessing|concurrent/futures)/"),
 )
+JOINS = r"/threading\.py:(?:join|_shutdown)$"
 POLLS = r"/selectors\.py"  # on behalf of its caller
 FRAMEWORKS = (
     r"/(?:torch|jax|flax|optax|equinox|keras|tensorflow|paddle|cupy|triton|onnxruntime|vllm|diffusers|transformers)/"

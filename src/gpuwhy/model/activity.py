@@ -70,3 +70,4 @@ class Stretch(NamedTuple):
     cores_allowed: float
     io_bytes: int = 0
     steps_printed: int = 0  # in how many looks at the output there was a new step
+    kept_from_training: frozenset[Frame] = frozenset()  # own lines that run without gradients

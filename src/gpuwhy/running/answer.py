@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, has_pulses
 from gpuwhy.diagnosis.drivers import COMPUTES, Driver, drivers_of
 from gpuwhy.diagnosis.gpu_wait import wait_in
-from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL
+from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, WAITS
 from gpuwhy.diagnosis.unused_gpus import as_a_waste, without_work
 from gpuwhy.engine.slowness import DOES, Scene, at, card_warnings, named_gpus, unused_warning, wait_warning, who
 from gpuwhy.engine.verdict import diagnose
@@ -21,13 +21,14 @@ from gpuwhy.launch.reservation.reserve import TOKEN_VARIABLE
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.facts import Command, Fact, Platform
-from gpuwhy.model.findings import Evidence, Finding, Report, ReportWarning, Step, Unchecked
+from gpuwhy.model.findings import Background, Evidence, Finding, Report, ReportWarning, Step, Unchecked
 from gpuwhy.model.units import show_duration, show_size
 from gpuwhy.record.file_names import OUTPUT_FILE
 from gpuwhy.running.observation import Observation
 from gpuwhy.running.standstill import hang_facts, hangs, stands_still
 
-_SHORTEST_START_SECONDS = 30
+_SHORTEST_START_SECONDS, _TELLING_SECONDS = 30, 15
+_SPINS = 0.995
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
@@ -45,8 +46,9 @@ def answer(seen: Observation) -> tuple[Report, str]:
     if seen.is_stopped:
         return diagnose(facts), f"{name} is stopped, as by Ctrl-Z or a debugger; `fg` or `kill -CONT` lets it go on"
     if hangs(drivers):
+        facts.append(Background(notes=(f"{name} is still there: {_figures(seen)}",)))
         report = diagnose([*facts, *hang_facts(drivers, scene.host or "", _world_size(drivers))])
-        return report._replace(findings=tuple(_unproven(each, seen.pid) for each in report.findings)), ""
+        return report._replace(findings=tuple(_unproven(each, seen) for each in report.findings), ruled_out=()), ""
     slow = list(_slowness(seen, drivers, scene))
     report = diagnose([*facts, *slow])
     report = report._replace(warnings=(*_from_its_output(seen), *report.warnings))
@@ -92,10 +94,17 @@ def _world_size(drivers: Sequence[Driver]) -> int | None:
     return len(drivers) if {each.profile.rank for each in drivers} == set(range(len(drivers))) else None
 
 
-def _unproven(finding: Finding, pid: int) -> Finding:
-    """Seconds of stillness do not prove a hang."""
-    test = Step("see whether it stays so", f"gpuwhy explain --pid {pid} --for 5m")
-    return finding._replace(confidence="likely", next_test=test) if finding.confidence == "certain" else finding
+def _unproven(finding: Finding, seen: Observation) -> Finding:
+    """Seconds of stillness do not prove a hang. The cures were written for `run --stall`."""
+    is_brief = sum(each.seconds for each in seen.stretches) < _TELLING_SECONDS
+    kept = (step for step in finding.fix if "--stall" not in step.text)
+    return finding._replace(
+        confidence="possible" if is_brief or finding.confidence == "possible" else "likely",
+        fix=tuple(
+            step._replace(command=step.command and step.command.replace('"$PID"', str(seen.pid))) for step in kept
+        ),
+        next_test=Step("see whether it stays so", f"gpuwhy explain --pid {seen.pid} --for 5m"),
+    )
 
 
 def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Iterator[ReportWarning]:
@@ -134,18 +143,21 @@ def _state(drivers: Sequence[Driver]) -> str:
     if not readable:
         if uses_a_gpu:
             return "is working" if is_busy else "is running, but leaves its GPU waiting"
-        return "is computing" if any(each.profile.cpu.computing >= COMPUTES for each in drivers) else "is idle or hung"
+        if any(each.profile.cpu.computing >= COMPUTES for each in drivers):
+            return "is computing"
+        return "is idle or hung" if any(each.readings for each in drivers) else "uses little CPU"
     driver = min(readable, key=lambda each: each.samples.share("collective"))
     activity = driver.as_seen.commonest() or "model"
     place = at(driver.as_seen.of(activity).place())
-    if is_busy and all(map(stands_still, readable)) and activity in ("sync", "collective", "backward"):
-        return f"may hang, or wait for long work on its GPU (it never left its line{place})"
+    is_still = all(map(stands_still, readable))
+    if is_still and all(busy(each.readings) >= _SPINS for each in drivers):
+        return f"has long work on its GPU, or hangs there (it never left its line{place})"
     if driver.is_evaluating:
         return "is evaluating"
     if is_busy or activity in ON_THE_MODEL:
         return "is working" + " in small steps" * (uses_a_gpu and not is_busy)
-    if driver.samples.commonest() == "serving":
-        return f"is idle (it {DOES[activity]}{place})"
+    if activity in WAITS and not uses_a_gpu:
+        return f"is idle{' or hung' * (is_still and activity != 'serving')} (it {DOES[activity]}{place})"
     return f"is working ({who(driver) if drivers[1:] else 'it'} mostly {DOES[activity]}{place})"
 
 

@@ -1,6 +1,7 @@
 """Watches a running process and those below it, from outside."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -33,6 +34,7 @@ class Observation(NamedTuple):
 
 def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Observation:
     """`progress` is told the seconds that have passed."""
+    pid = _process_of(pid)
     process, started = _found(pid), processes.status(pid)
     job = Job(pid, process.words, process.variables)
     job.strangers = [os.getpid()]  # as when a notebook asks about its own kernel
@@ -58,8 +60,8 @@ def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Ob
                 time.sleep(min(left, _READING_SECONDS))
             return not is_alive()
 
-        half = round(seconds / 2)
-        rate = max(min(_SAMPLES // half, _HIGHEST_RATE), 1)
+        half = seconds / 2
+        rate = max(min(round(_SAMPLES / half), _HIGHEST_RATE), 1)
         watch = StretchWatch(lambda: [pid, *processes.descendants([pid], [os.getpid()])], pause, rate)
         stretches: list[Stretch] = []
         try:
@@ -88,6 +90,12 @@ def _job_itself(root: int, drivers: Sequence[int]) -> processes.Process | None:
         else ()
     )
     return next((each for each in pythons if each and "gpuwhy" not in map(os.path.basename, each.words[:3])), None)
+
+
+def _process_of(pid: int) -> int:
+    """htop lists threads, by ids that look like pids."""
+    group = re.search(rb"\nTgid:\s*(\d+)", processes.read(pid, "status"))
+    return int(group[1]) if group else pid
 
 
 def _found(pid: int) -> processes.Process:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from gpuwhy.diagnosis.card_load import busy, by_gpu
 from gpuwhy.diagnosis.drivers import Driver
 from gpuwhy.diagnosis.odd_stack import show_calls
-from gpuwhy.diagnosis.stack_activity import samples_of
+from gpuwhy.diagnosis.stack_activity import has_frame
 from gpuwhy.engine.slowness import who
-from gpuwhy.knowledge.stack_activities import Activity
+from gpuwhy.inside.own_code import is_own
+from gpuwhy.knowledge.stack_activities import TORCH_LOADER, Activity
 from gpuwhy.model.facts import Fact, Member, Stack, observed
 from gpuwhy.model.findings import Evidence
 from gpuwhy.model.units import MIB, show_duration
@@ -36,10 +37,7 @@ def hangs(drivers: Sequence[Driver]) -> bool:
         return all(map(_rests, drivers)) or any(_rests(each) and not busy(each.readings) for each in drivers)
     if any(loads) or any(each.cores_used > _RESTS_BELOW * len(drivers) for each in stretches):
         return False
-    return any(
-        kind not in ("serving", "sleeping", "starting") and not _serves(each)
-        for each, kind in zip(drivers, doing, strict=True)
-    )
+    return any(map(_waits_for_itself, drivers))
 
 
 def _rests(driver: Driver) -> bool:
@@ -47,11 +45,12 @@ def _rests(driver: Driver) -> bool:
     return all(use.computing <= _RESTS_BELOW for use in uses)
 
 
-def _serves(driver: Driver) -> bool:
-    """Its main thread waits for another, and that for a request."""
-    source = driver.stretches[-1].source
-    others = (samples_of(stacks[:1], source) for stacks in driver.profile.threads[1:])
-    return driver.as_seen[0].activity == "blocked" and any(each.of("serving") for each in others)
+def _waits_for_itself(driver: Driver) -> bool:
+    """A queue, a future, a socket or a sleep may as well be an idle server's. A lock on the user's own line is not."""
+    doing = driver.as_seen[0]
+    if doing.activity == "blocked":
+        return is_own(doing.calls[-1].file)
+    return doing.activity in (*_FOR_OTHERS, "model") or has_frame(doing.calls, TORCH_LOADER)
 
 
 def hang_facts(drivers: Sequence[Driver], host: str, world_size: int | None) -> list[Fact]:
@@ -62,4 +61,5 @@ def hang_facts(drivers: Sequence[Driver], host: str, world_size: int | None) -> 
         profile, calls = driver.profile, driver.as_seen[0].calls
         source = Evidence(SOURCE, None, f"{who(driver)}: {show_calls(calls)}")
         facts += [Stack(source, profile.rank, host, calls), Member(source, profile.rank, world_size, host, profile.pid)]
+        facts += (Stack(source, profile.rank, host, worker, helper=True) for worker in profile.worker_calls[-1:])
     return facts

@@ -15,11 +15,11 @@ _OF_TRAINER = "--dataloader_num_workers"
 def more_workers(situation: Situation) -> Step | None:
     """One core is left for the loop. Workers that only wait for reads need no core each."""
     incident, seen = situation.incident, situation.incident.errors
-    found = re.search(r"the loader has (no|\d{1,4}) worker.*?([\d.]{1,6}) cores?(?: to use|$)", seen, re.MULTILINE)
-    if found is None:
+    found = re.search(r" (no|\d{1,4}) worker.*\((\d{1,6})[.\d]* cores? allowed\)", seen)
+    if found is None or "too few free cores" in seen:
         return None
-    now, cores = 0 if found[1] == "no" else int(found[1]), int(float(found[2]))
-    wanted = min(max(4 * now, 2 * cores) if "waits for reads" in seen else max(cores - 1, now + 1), _MOST_WORKERS)
+    now, cores = 0 if found[1] == "no" else int(found[1]), int(found[2])
+    wanted = min(max(4 * now, 2 * cores) if "waiting for reads" in seen else max(cores - 1, now + 1), _MOST_WORKERS)
     if wanted <= now:
         return None
     given = [each for each in situation.words.find(*LOADER_WORKERS) if (each.value or "").isdigit()]
@@ -35,9 +35,7 @@ def more_workers(situation: Situation) -> Step | None:
             f"give the DataLoader num_workers={wanted} and pin_memory=True, so that batches are made ahead of the GPU"
         )
     else:
-        text = (
-            f"make the batches ahead of the GPU, in {wanted} other processes: a DataLoader with num_workers does that"
-        )
+        text = f"make the batches ahead of the GPU, in other processes, as a DataLoader with num_workers={wanted} does"
     return Step(text, advice.edited(incident, edit) if flag else None)
 
 

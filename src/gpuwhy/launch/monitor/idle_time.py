@@ -35,6 +35,10 @@ class Waiting:
         return self._present_wait >= _LONG_WAIT_SECONDS or (self._present_wait > 0 and self._is_mostly_idle)
 
     @property
+    def was_only_slow_to_start(self) -> bool:
+        return not self._present_wait and not self._is_mostly_idle and self._seconds < 3 * _LONG_WAIT_SECONDS
+
+    @property
     def is_most_of_the_job(self) -> bool:
         return self._present_wait >= _LONG_WAIT_SECONDS and self._is_mostly_idle
 

@@ -36,6 +36,10 @@ class _Turns:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
+    def rest(self) -> None:
+        """A job that hovers at the threshold must not be warned of and cleared by turns."""
+        self._due = time.monotonic() + LONGEST_START_SECONDS
+
     def missed(self, processes: int) -> None:
         pauses = (*_FIRST_PAUSES, *(pause * max(processes, 1) for pause in _LATER_PAUSES))
         self._due = time.monotonic() + pauses[min(self._misses, len(pauses) - 1)]
@@ -83,6 +87,10 @@ class PaceJudge:
         self._disuse.add(pulses, passed)
         if unused and UNUSED in self._told:
             self._note_use_of(unused)
+        if self._waiting and all(each.was_only_slow_to_start for each in self._waiting.values()):
+            for kind in self._told & {INPUT, HOST}:
+                self._withdraw(kind, "the GPU is busy now, so the warning of its wait no longer holds")
+                self._while_stepping.rest()
         recent = activity.since(now - _CARD_SECONDS)
         if recent and recent[0].time < now - 0.8 * _CARD_SECONDS:
             for warning in card_warnings(recent, self._scene):
@@ -94,8 +102,12 @@ class PaceJudge:
         if used := [gpu for gpu in unused.gpus if gpu not in still]:
             self._told.discard(UNUSED)
             if unused.seconds < LONGEST_START_SECONDS:
-                self._recorder.replace_warnings(UNUSED, [])
-                self._say(ReportWarning(_RECOVERED, f"the job now uses {named_gpus(used)}, after a long start"))
+                self._withdraw(UNUSED, f"the job now uses {named_gpus(used)}, after a long start")
+
+    def _withdraw(self, kind: str, why: str) -> None:
+        self._told.discard(kind)
+        self._recorder.replace_warnings(kind, [])
+        self._say(ReportWarning(_RECOVERED, why))
 
     def _unused_for(self, seconds: float) -> Unused | None:
         unused = self._disuse.unused
