@@ -96,6 +96,7 @@ def told(*stretches, scene=SCENE, **options):
         (stretch(rank(mostly(XLA, [TRACING]))), "host", 31, "compiles again and again", "jax.jit"),
         (stretch(rank(mostly(BY_HAND))), "host", 5, "other work on the CPU", "out of the step"),
         (stretch(rank([PLOT, PLOT, PLOT, ITEM, ITEM, BY_HAND, BY_HAND, FORWARD, *STEP])), "host", 34, "60%", "figures"),
+        (stretch(rank(mostly(own(39) + lib("numpy/_core/fromnumeric.py:sort")))), "host", 39, "other work", "out of"),
         (stretch(rank(mostly(SLEEP))), "host", 33, "sleeps", "out of the loop"),
     ],
 )  # fmt: skip

@@ -9,9 +9,10 @@ import sys
 import textwrap
 from pathlib import Path
 
+import psutil
 import pytest
 from support.fake_nvml import DRIVER_NOT_LOADED
-from support.launching import GPUWHY, Terminal, until
+from support.launching import GPUWHY, Terminal, running, until
 from support.stretches import BACKWARD, LOOP, MODULE, NEXT, lib, own, rank, stretch
 
 from gpuwhy.diagnosis.drivers import drivers_of
@@ -127,6 +128,19 @@ def test_the_file_that_it_prints_to_is_read_for_a_spoilt_loss(start, tmp_path):
         pid = start(spoilt + textwrap.dedent(FED_SLOWLY.format(busy=97)), stdout=file)
     said = explain(pid)
     assert "NaN since step 20" in said and "is working" not in said
+
+
+@pytest.mark.slow
+def test_any_process_that_pgrep_finds_under_run_stands_for_the_job(machine, tmp_path):
+    machine.add_gpus()
+    (tmp_path / "job.py").write_text(PRELUDE + textwrap.dedent(FED_SLOWLY.format(busy=97)))
+    with running([sys.executable, "job.py"], cwd=tmp_path) as wrapper:
+        until((tmp_path / "ready").exists)
+        found = [
+            wrapper.pid,
+            *(each.pid for each in psutil.Process(wrapper.pid).children() if "job.py" in each.cmdline()),
+        ]
+        assert ["is working: GPU 0 97% busy" in explain(pid, "--for", "2") for pid in found] == [True] * 3
 
 
 def test_a_job_that_ends_is_not_waited_for(start):

@@ -16,7 +16,7 @@ def own(line, text="", function="<module>"):
 
 def lib(*calls):
     pairs = (call.split(":") for call in calls)
-    return tuple(Frame(f"/env/lib/python3.12/site-packages/{file}", 1, function) for file, function in pairs)
+    return tuple(Frame(f"/envs/torch/lib/python3.12/site-packages/{file}", 1, function) for file, function in pairs)
 
 
 NEXT = lib("torch/utils/data/dataloader.py:__next__", "torch/utils/data/dataloader.py:_next_data")

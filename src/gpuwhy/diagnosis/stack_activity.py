@@ -81,7 +81,8 @@ def has_frame(calls: Sequence[Frame], pattern: str) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def _matches(pattern: str, frame: Frame) -> bool:
-    return not is_own(frame.file) and bool(re.search(pattern, f"{frame.file}:{frame.function}"))
+    in_its_package = re.sub(r".*(?:-packages|/lib/python[\d.]*)(?=/)", "", frame.file)  # many an environment is `torch`
+    return not is_own(frame.file) and bool(re.search(pattern, f"{in_its_package}:{frame.function}"))
 
 
 def _first(rows: Rows, calls: CallStack, start: int = 0) -> tuple[Activity, int] | None:

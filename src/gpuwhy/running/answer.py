@@ -24,6 +24,7 @@ from gpuwhy.model.facts import Command, Fact, Platform
 from gpuwhy.model.findings import Background, Evidence, Finding, Report, ReportWarning, Step, Unchecked
 from gpuwhy.model.units import show_duration, show_size
 from gpuwhy.record.file_names import OUTPUT_FILE
+from gpuwhy.record.side_logs import RECORD_VARIABLE
 from gpuwhy.running.observation import Observation
 from gpuwhy.running.standstill import hang_facts, hangs, stands_still
 
@@ -125,7 +126,7 @@ def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Ite
 def _from_its_output(seen: Observation) -> list[ReportWarning]:
     """If that goes to a file, as under nohup or sbatch."""
     paths = {os.path.realpath(f"/proc/{pid}/fd/{stream}") for pid in (seen.pid, seen.process.pid) for stream in (1, 2)}
-    if record := (seen.process.variables or {}).get("GPUWHY_RECORD"):
+    if record := (seen.process.variables or {}).get(RECORD_VARIABLE):
         paths = {os.path.join(record, OUTPUT_FILE)}
     files = sorted(
         path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path)

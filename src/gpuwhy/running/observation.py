@@ -16,6 +16,7 @@ from gpuwhy.host.stretch_watch import StretchWatch
 from gpuwhy.model.activity import Reading, Stretch
 from gpuwhy.model.errors import UserError
 from gpuwhy.record.schema import GpuUse
+from gpuwhy.record.side_logs import RECORD_VARIABLE
 
 _SAMPLES, _HIGHEST_RATE = 400, 100  # in a stretch; in a second
 _READING_SECONDS = 0.5
@@ -89,13 +90,23 @@ def _job_itself(root: int, drivers: Sequence[int]) -> processes.Process | None:
         if root in line
         else ()
     )
-    return next((each for each in pythons if each and "gpuwhy" not in map(os.path.basename, each.words[:3])), None)
+    return next((each for each in pythons if each and not _is_gpuwhy(each)), None)
 
 
 def _process_of(pid: int) -> int:
-    """htop lists threads, by ids that look like pids."""
+    """htop lists threads, by ids that look like pids. pgrep finds a helper of `gpuwhy run` by the job's words."""
     group = re.search(rb"\nTgid:\s*(\d+)", processes.read(pid, "status"))
-    return int(group[1]) if group else pid
+    pid = int(group[1]) if group else pid
+    parent = next(processes.ancestors(pid), 0)
+    if _is_gpuwhy(processes.describe(parent)) and RECORD_VARIABLE not in processes.variables(pid):
+        return next(
+            (each for each in processes.descendants([parent]) if RECORD_VARIABLE in processes.variables(each)), pid
+        )
+    return pid
+
+
+def _is_gpuwhy(process: processes.Process | None) -> bool:
+    return process is not None and "gpuwhy" in map(os.path.basename, process.words[:3])
 
 
 def _found(pid: int) -> processes.Process:
