@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support.fake_nvml import DRIVER_NOT_LOADED
-from support.launching import GPUWHY, Terminal, running, until
+from support.launching import GPUWHY, Terminal, job, running, until
 from support.stretches import BACKWARD, LOOP, MODULE, NEXT, lib, own, rank, stretch
 
 from gpuwhy.diagnosis.drivers import drivers_of
@@ -143,6 +143,16 @@ def test_any_process_that_pgrep_finds_under_run_stands_for_the_job(machine, tmp_
         assert ["is working: GPU 0 97% busy" in explain(pid, "--for", "2") for pid in found] == [True] * 3
 
 
+@pytest.mark.slow
+def test_under_run_the_records_warnings_are_given(machine, tmp_path):
+    machine.add_gpus()
+    with running(job("for step in range(60): print('step', step, 'loss nan')\ninput()")) as wrapper:
+        assert "numeric.nan" in wrapper.stderr.readline()
+        assert [each["id"] for each in explain(wrapper.pid, "--for", "2", "--format", "json")["warnings"]] == [
+            "numeric.nan"
+        ]
+
+
 def test_a_job_that_ends_is_not_waited_for(start):
     assert "has ended" in explain(start("ready(); time.sleep(5)"), "--for", "10m")
 
@@ -171,6 +181,7 @@ def test_bad_usage(words, says):
 
 
 BARRIER = own(60, "dist.barrier()") + lib("torch/distributed/distributed_c10d.py:barrier")
+PROMPT = own(63, "question = input()")
 ASLEEP, ONE_LINE = own(61, "time.sleep(9999)"), own(62, "out.append(f(batch))")
 
 
@@ -183,6 +194,7 @@ ASLEEP, ONE_LINE = own(61, "time.sleep(9999)"), own(62, "out.append(f(batch))")
         pytest.param(stretch(rank([LOOP + NEXT], cpu=0, workers=[(1, 0)]), busy=0), False, id="a slow worker"),
         pytest.param(stretch(rank([BARRIER], 0), rank([ONE_LINE], 1), busy=(1, 0)), False, id="one rank computes"),
         pytest.param(stretch(rank([BARRIER], 0), rank([BARRIER], 1), busy=1), False, id="all are busy"),
+        pytest.param(stretch(rank([PROMPT], 0, cpu=0), rank([BARRIER], 1), busy=(0, 1)), False, id="a server's ranks"),
         pytest.param(stretch(rank([ONE_LINE]), busy=0.9), False, id="a loop of one line"),
         pytest.param(stretch(rank([ONE_LINE + MODULE], cpu=0), busy=1), False, id="a long kernel"),
         pytest.param(stretch(rank([ONE_LINE], cpu=0), busy=0, io_bytes=1 << 30), False, id="a long read"),

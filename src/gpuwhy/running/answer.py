@@ -1,6 +1,5 @@
 """Says whether a running job is working, slow or hung, and why."""
 
-import contextlib
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -16,14 +15,13 @@ from gpuwhy.host import live
 from gpuwhy.host.task_place import host_name, place_of
 from gpuwhy.host.visibility import order_is_known, visible_gpus
 from gpuwhy.knowledge.gpu_variables import Grant, grant_of
-from gpuwhy.knowledge.waste import FALLBACK, NAN
+from gpuwhy.knowledge.waste import FALLBACK, GROWING, NAN
 from gpuwhy.launch.reservation.reserve import TOKEN_VARIABLE
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.facts import Command, Fact, Platform
 from gpuwhy.model.findings import Background, Evidence, Finding, Report, ReportWarning, Step, Unchecked
 from gpuwhy.model.units import show_duration, show_size
-from gpuwhy.record.file_names import OUTPUT_FILE
 from gpuwhy.record.side_logs import RECORD_VARIABLE
 from gpuwhy.running.observation import Observation
 from gpuwhy.running.standstill import hang_facts, hangs, stands_still
@@ -124,16 +122,15 @@ def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Ite
 
 
 def _from_its_output(seen: Observation) -> list[ReportWarning]:
-    """If that goes to a file, as under nohup or sbatch."""
-    paths = {os.path.realpath(f"/proc/{pid}/fd/{stream}") for pid in (seen.pid, seen.process.pid) for stream in (1, 2)}
-    if record := (seen.process.variables or {}).get(RECORD_VARIABLE):
-        paths = {os.path.join(record, OUTPUT_FILE)}
-    files = sorted(
-        path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path)
-    )
-    with contextlib.suppress(InputError):
-        return [each for each in diagnose(read_inputs(files)).warnings if each.id in (NAN, FALLBACK)] if files else []
-    return []
+    """If that goes to a file, as under nohup or sbatch; or from its record, under `gpuwhy run`."""
+    streams = {os.path.realpath(f"/proc/{pid}/fd/{each}") for pid in (seen.pid, seen.process.pid) for each in (1, 2)}
+    record = (seen.process.variables or {}).get(RECORD_VARIABLE)
+    paths = [record] if record else sorted(each for each in streams if os.path.isfile(each) and os.path.getsize(each))
+    try:
+        warnings = diagnose(read_inputs(paths)).warnings if paths else ()
+    except InputError:
+        return []
+    return [each for each in warnings if each.id in (NAN, FALLBACK, GROWING)]
 
 
 def _state(drivers: Sequence[Driver]) -> str:

@@ -97,12 +97,10 @@ def _process_of(pid: int) -> int:
     """htop lists threads, by ids that look like pids. pgrep finds a helper of `gpuwhy run` by the job's words."""
     group = re.search(rb"\nTgid:\s*(\d+)", processes.read(pid, "status"))
     pid = int(group[1]) if group else pid
-    parent = next(processes.ancestors(pid), 0)
-    if _is_gpuwhy(processes.describe(parent)) and RECORD_VARIABLE not in processes.variables(pid):
-        return next(
-            (each for each in processes.descendants([parent]) if RECORD_VARIABLE in processes.variables(each)), pid
-        )
-    return pid
+    if RECORD_VARIABLE in processes.variables(pid):
+        return pid
+    wrappers = [each for each in (pid, next(processes.ancestors(pid), 0)) if _is_gpuwhy(processes.describe(each))]
+    return next((each for each in processes.descendants(wrappers) if RECORD_VARIABLE in processes.variables(each)), pid)
 
 
 def _is_gpuwhy(process: processes.Process | None) -> bool:

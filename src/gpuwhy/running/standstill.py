@@ -31,6 +31,8 @@ def hangs(drivers: Sequence[Driver]) -> bool:
     if any(each.io_bytes > _BYTES_A_SECOND * each.seconds for each in stretches):
         return False
     doing = [each.as_seen[0].activity for each in drivers]
+    if "serving" in doing or "starting" in doing:  # the other ranks then wait for a request, or for a download
+        return False
     loads = [busy(readings) for readings in by_gpu(each for driver in drivers for each in driver.readings).values()]
     if len(drivers) > 1 and any(each in _FOR_OTHERS for each in doing):
         # Ranks that wait in NCCL keep a core and their GPU fully busy. One that does neither has stopped.
