@@ -154,12 +154,14 @@ def test_a_loop_in_another_thread_is_followed_if_the_main_one_only_joins_it():
     [
         ("loss.backward()\nwith torch.no_grad():\n    n = 0\n\n    for x in loader:", True),
         ("loss.backward()\n@torch.inference_mode()\n@timed\ndef score(\n    loader\n):\n    for x in loader:", True),
-        ("with torch.no_grad():\n    for x in loader:", False),
+        ("import torch\nwith torch.no_grad():\n    for x in loader:", False),
+        ("from engine import fit\nwith torch.no_grad():\n    for x in loader:", True),
         ("loss.backward()\nwith torch.no_grad():\n    ema()\nfor x in loader:", False),
         ("loss.backward()\n@torch.no_grad()\ndef ema(): pass\ndef train():\n    for x in loader:", False),
     ],
 )
-def test_a_pass_without_gradients_is_an_evaluation_in_a_file_that_trains(tmp_path, source, is_evaluation):
+def test_a_pass_without_gradients_is_an_evaluation_in_a_job_that_trains(tmp_path, source, is_evaluation):
+    (tmp_path / "engine.py").write_text("def fit(): loss.backward()\n")
     (tmp_path / "job.py").write_text(source + "\n")
     assert is_kept_from_training(Frame(str(tmp_path / "job.py"), source.count("\n") + 1, "f")) == is_evaluation
 

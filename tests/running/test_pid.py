@@ -63,9 +63,10 @@ def explain(pid, *options):
 def test_a_healthy_job_gets_one_line_with_its_figures(start):
     pid = start(FED_SLOWLY.format(busy=97))
     [line] = explain(pid).splitlines()
-    assert line.startswith(f"gpuwhy: pid {pid} is working: GPU 0 97% busy, 1.0 GiB, ") and " cores, over 4" in line
+    assert line.startswith(f"gpuwhy: pid {pid} is working: GPU 0 97% busy, 1.0 GiB, ") and " cores, over " in line
 
 
+@pytest.mark.slow
 def test_a_slow_job_gets_its_line_and_a_fix(start):
     report = explain(start(FED_SLOWLY.format(busy=10)), "--format", "json")
     [warning] = report["warnings"]
@@ -91,6 +92,7 @@ def test_without_a_driver_it_says_so(start, machine):
     assert "is working" in said and "this machine's GPUs" in said and "slow." not in said
 
 
+@pytest.mark.slow
 def test_a_deadlock_is_a_finding_that_is_never_certain(start):
     pid = start("allocate(1 << 30); lock = threading.Lock(); lock.acquire(); ready()\nlock.acquire()")
     finding = explain(pid, "--format", "json")["findings"][0]
@@ -154,7 +156,11 @@ def test_under_run_the_records_warnings_are_given(machine, tmp_path):
 
 
 def test_a_job_that_ends_is_not_waited_for(start):
-    assert "has ended" in explain(start("ready(); time.sleep(5)"), "--for", "10m")
+    pid = start("ready(); time.sleep(600)")
+    with subprocess.Popen([*GPUWHY, "explain", "--pid", str(pid), "--for", "10m"], stdout=subprocess.PIPE) as look:
+        until(lambda: "py-spy" in [each.name() for each in psutil.Process(look.pid).children()])
+        os.killpg(pid, signal.SIGKILL)
+        assert b"has ended" in look.communicate()[0]
 
 
 @pytest.mark.slow

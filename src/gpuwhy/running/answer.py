@@ -94,14 +94,10 @@ def _world_size(drivers: Sequence[Driver]) -> int | None:
 
 
 def _unproven(finding: Finding, seen: Observation) -> Finding:
-    """Seconds of stillness do not prove a hang. The cures were written for `run --stall`."""
+    """Seconds of stillness do not prove a hang."""
     is_brief = sum(each.seconds for each in seen.stretches) < _TELLING_SECONDS
-    kept = (step for step in finding.fix if "--stall" not in step.text)
     return finding._replace(
         confidence="possible" if is_brief or finding.confidence == "possible" else "likely",
-        fix=tuple(
-            step._replace(command=step.command and step.command.replace('"$PID"', str(seen.pid))) for step in kept
-        ),
         next_test=Step("see whether it stays so", f"gpuwhy explain --pid {seen.pid} --for 5m"),
     )
 
