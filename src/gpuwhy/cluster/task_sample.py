@@ -7,19 +7,17 @@ from typing import Any, NamedTuple
 
 from gpuwhy.cluster.hooked import Hooks, is_hooked
 from gpuwhy.host import processes
-from gpuwhy.host.cpu_time import cpu_seconds, io_bytes
+from gpuwhy.host.cpu_time import WORKING_BYTES_A_SECOND, cpu_seconds, io_bytes
 from gpuwhy.host.spy import Threads, spy_on
 from gpuwhy.host.task_place import place_of
 from gpuwhy.model.event_types import Frame
 from gpuwhy.model.facts import Unknown
-from gpuwhy.model.units import MIB
 from gpuwhy.record.cluster_schema import ProcessStack
 from gpuwhy.record.schema import Place
 
 _MOST_PROCESSES = 200  # ranks come first
 _LAUNCHERS = r"torch/distributed/(?:run|launch)\.py|deepspeed/launcher/"  # they poll, whatever their ranks do
 _BUSY_SHARE = 0.1  # of a core
-_BUSY_BYTES_PER_SECOND = MIB // 10
 
 
 class Look(NamedTuple):
@@ -38,7 +36,7 @@ class Look(NamedTuple):
             return "a counter in one of its loops still changes"
         if self.native_cpu_seconds - earlier.native_cpu_seconds > _BUSY_SHARE * seconds:
             return "a program that it started is still computing"
-        if self.io_bytes - earlier.io_bytes > _BUSY_BYTES_PER_SECOND * seconds:
+        if self.io_bytes - earlier.io_bytes > WORKING_BYTES_A_SECOND * seconds:
             return "it is still reading or writing"
         return None
 

@@ -91,15 +91,11 @@ def _other_tasks_waiting(driver: Driver) -> int:
     return len(theirs) if all_spin and driver.samples.share_in(known.KEEPS_RANKS_IN_STEP) else 0
 
 
-def _wanted(use: CpuUse) -> float:
-    return use.computing + use.queued
-
-
 def _seen_in_the_workers(driver: Driver) -> Wait | None:
     """Without stacks: a loader's workers never rest, while their parent and its GPU mostly do."""
     workers = [each for each in driver.profile.workers if each.computing]
-    idle = min(1 - demand(driver.readings), 1 - _wanted(driver.profile.cpu))
-    if not workers or min(map(_wanted, workers)) < _NEARLY_ALL or idle < _RESTS or not driver.is_stepping:
+    idle = min(1 - demand(driver.readings), 1 - driver.profile.cpu.wanted)
+    if not workers or min(each.wanted for each in workers) < _NEARLY_ALL or idle < _RESTS or not driver.is_stepping:
         return None
     return Wait("input", idle, driver, Samples())
 
@@ -123,9 +119,9 @@ def shortage(wait: Wait) -> Shortage:
     if wait.samples.share_in(known.STARTS_WORKERS) > 0.5:
         return "restarts"
     if workers:
-        resting = 1 - mean(map(_wanted, workers))
+        resting = 1 - mean(each.wanted for each in workers)
     else:
-        resting = (1 - _wanted(wait.driver.profile.cpu)) / max(wait.driver.samples.share("input"), _LEAST_SHARE)
+        resting = (1 - wait.driver.profile.cpu.wanted) / max(wait.driver.samples.share("input"), _LEAST_SHARE)
     if resting >= _RESTS:
         return "reads"
     is_full = max(len(workers), 1) >= _NEARLY_ALL * cores_of(wait)

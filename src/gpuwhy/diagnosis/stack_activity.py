@@ -67,12 +67,13 @@ def samples_of(stacks: Iterable[CallStack], source: Mapping[Frame, str]) -> Samp
 
 def driving_thread(profile: Profile, stretch: Stretch) -> Samples:
     """The main thread, unless that only waits for another to end, or while another runs the model."""
-    threads = [samples_of(stacks, stretch.source) for stacks in profile.threads]
-    if not threads or threads[0].of(*ON_THE_MODEL) or threads[0].share(*WAITS) < 0.9:
-        return threads[0] if threads else Samples()
-    if threads[1:] and threads[0].share_in(known.JOINS) > 0.5:
-        return max(threads[1:], key=lambda each: (len(each.of(*ON_THE_MODEL)), bool(each.place()), -each.share(*WAITS)))
-    return max(threads, key=lambda samples: len(samples.of(*ON_THE_MODEL)))
+    main = samples_of(profile.threads[0] if profile.threads else (), stretch.source)
+    if main.of(*ON_THE_MODEL) or main.share(*WAITS) < 0.9:
+        return main
+    others = [samples_of(stacks, stretch.source) for stacks in profile.threads[1:]]
+    if others and main.share_in(known.JOINS) > 0.5:
+        return max(others, key=lambda each: (len(each.of(*ON_THE_MODEL)), bool(each.place()), -each.share(*WAITS)))
+    return max([main, *others], key=lambda samples: len(samples.of(*ON_THE_MODEL)))
 
 
 def has_frame(calls: Sequence[Frame], pattern: str) -> bool:

@@ -47,7 +47,7 @@ def as_a_waste(unused: Unused, drivers: Sequence[Driver]) -> Unused | None:
             each.activity == "backward" or (each.activity == "model" and has_frame(each.calls, known.CALLS_A_MODEL))
             for each in driver.samples
         )
-        computes = driver.profile.cpu.computing + driver.profile.cpu.queued >= COMPUTES
+        computes = driver.profile.cpu.wanted >= COMPUTES
         if driver.is_readable and share >= 0.5 and computes and not has_pulses(driver.readings):
             return unused._replace(driver=driver, samples=in_the_model, model_is_on_the_cpu=True)
     if unused.grant not in _PAID_FOR or not drivers or (uses_none and drivers[0].readings):

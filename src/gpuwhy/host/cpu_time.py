@@ -8,6 +8,9 @@ from collections.abc import Iterable
 
 from gpuwhy.host import processes
 from gpuwhy.model.activity import CpuUse
+from gpuwhy.model.units import MIB
+
+WORKING_BYTES_A_SECOND = MIB // 10  # a job that reads or writes more has not stopped
 
 
 def cpu_seconds(pid: int, *, with_children: bool = True) -> float:

@@ -62,8 +62,8 @@ def started_at(pid: int) -> float | None:
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + found.start_ticks / os.sysconf("SC_CLK_TCK")
 
 
-def cpu_seconds(pid: int) -> float:
-    """What the process's first thread has used."""
+def first_thread_seconds(pid: int) -> float:
+    """Of the CPU, and exact: `cpu_time.cpu_seconds` counts all threads, but only in ticks."""
     return int((read(pid, "schedstat").split() or [b"0"])[0]) / 1e9
 
 

@@ -32,6 +32,11 @@ class LoadReader:
         return [_reading(now, load, held[load.gpu]) for load in loads]
 
 
+def own_pids(uses: Sequence[GpuUse]) -> set[int]:
+    """Those of the watched processes that hold these GPUs."""
+    return {held.pid for use in uses for held in use.holders if held.descendant and held.pid}
+
+
 def may_be_the_jobs(use: GpuUse) -> bool:
     return use.used_bytes is None or any(each.relation != "outside" for each in use.holders)
 

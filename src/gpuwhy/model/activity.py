@@ -48,6 +48,10 @@ class CpuUse(NamedTuple):
     computing: float = 0
     queued: float = 0  # its main thread was ready to run, and had no core
 
+    @property
+    def wanted(self) -> float:
+        return self.computing + self.queued
+
 
 class Profile(NamedTuple):
     """One process that drives a GPU, or should."""

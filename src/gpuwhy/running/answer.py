@@ -73,7 +73,7 @@ def _launch(seen: Observation, scene: Scene) -> Iterator[Fact]:
 def _unseen(seen: Observation, drivers: Sequence[Driver]) -> Iterator[Unchecked]:
     yield from live.unseen(seen.snapshot)
     held = _held(seen)
-    if held and not any(each.readings for each in seen.stretches):
+    if held and not seen.readings:
         yield Unchecked(f"how busy {named_gpus(list(held))} is", "NVML does not tell, as under MIG")
     if not held and (hidden := sorted(seen.perhaps_used)):
         yield Unchecked(f"whether it uses {named_gpus(hidden)}", "NVML does not say which processes are on it")
@@ -95,7 +95,7 @@ def _world_size(drivers: Sequence[Driver]) -> int | None:
 
 def _unproven(finding: Finding, seen: Observation) -> Finding:
     """Seconds of stillness do not prove a hang."""
-    is_brief = sum(each.seconds for each in seen.stretches) < _TELLING_SECONDS
+    is_brief = seen.seconds < _TELLING_SECONDS
     return finding._replace(
         confidence="possible" if is_brief or finding.confidence == "possible" else "likely",
         next_test=Step("see whether it stays so", f"gpuwhy explain --pid {seen.pid} --for 5m"),
@@ -103,15 +103,14 @@ def _unproven(finding: Finding, seen: Observation) -> Finding:
 
 
 def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Iterator[ReportWarning]:
-    readings = [each for stretch in seen.stretches for each in stretch.readings]
+    readings, variables = seen.readings, seen.process.variables or {}
     yield from card_warnings(readings, scene)
-    variables, seconds = seen.process.variables or {}, sum(each.seconds for each in seen.stretches)
     grant: Grant | None = "reserved" if TOKEN_VARIABLE in variables else grant_of(variables, len(scene.visible or ()))
     idle = {gpu for gpu, own in by_gpu(each for each in readings if each.pids).items() if not has_pulses(own)}
     unused = without_work(scene.visible or (), grant or "chosen", seen.perhaps_used, _held(seen).keys(), idle)
     computes = all(each.cores_used >= COMPUTES for each in seen.stretches) or has_pulses(readings)
     is_under_way = computes and seen.age_seconds >= _SHORTEST_START_SECONDS
-    if unused and is_under_way and (waste := as_a_waste(unused._replace(seconds=seconds), drivers)):
+    if unused and is_under_way and (waste := as_a_waste(unused._replace(seconds=seen.seconds), drivers)):
         yield unused_warning(waste._replace(grant=waste.grant if grant else None), scene)
     if (wait := wait_in(drivers)) and wait.is_settled:
         yield wait_warning(wait, scene)
@@ -156,7 +155,7 @@ def _state(drivers: Sequence[Driver]) -> str:
 
 
 def _figures(seen: Observation) -> str:
-    loads = by_gpu(each for stretch in seen.stretches for each in stretch.readings if each.pids)
+    loads = by_gpu(each for each in seen.readings if each.pids)
     held = _held(seen)
     percents = sorted({round(100 * busy(loads[gpu])) for gpu in held if gpu in loads})
     figures = []
@@ -165,9 +164,8 @@ def _figures(seen: Observation) -> str:
         figures += [named_gpus(list(held)) + load, show_size(sum(held.values()))]
     elif seen.snapshot.failure is None and not seen.perhaps_used:
         figures.append("no GPU in use")
-    seconds = sum(each.seconds for each in seen.stretches)
-    cores = sum(each.cores_used * each.seconds for each in seen.stretches) / seconds
+    cores = sum(each.cores_used * each.seconds for each in seen.stretches) / seen.seconds
     return (
         ", ".join([*figures, f"{cores:.1f} of {seen.stretches[-1].cores_allowed:.3g} cores"])
-        + f", over {show_duration(seconds)}"
+        + f", over {show_duration(seen.seconds)}"
     )

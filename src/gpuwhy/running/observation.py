@@ -11,7 +11,7 @@ from gpuwhy.host import processes
 from gpuwhy.host.gpus import Snapshot
 from gpuwhy.host.holders import Job
 from gpuwhy.host.nvml import Nvml
-from gpuwhy.host.readings import LoadReader, may_be_the_jobs
+from gpuwhy.host.readings import LoadReader, may_be_the_jobs, own_pids
 from gpuwhy.host.stretch_watch import StretchWatch
 from gpuwhy.model.activity import Reading, Stretch
 from gpuwhy.model.errors import UserError
@@ -31,6 +31,14 @@ class Observation(NamedTuple):
     perhaps_used: frozenset[int]
     stretches: tuple[Stretch, ...]  # two; fewer if the process ended
     is_stopped: bool
+
+    @property
+    def seconds(self) -> float:
+        return sum(each.seconds for each in self.stretches)
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [each for stretch in self.stretches for each in stretch.readings]
 
 
 def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Observation:
@@ -68,8 +76,7 @@ def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Ob
         try:
             while len(stretches) < 2:
                 readings.clear()
-                on_gpu = {held.pid for use in seen[0] for held in use.holders if held.descendant and held.pid}
-                if (stretch := watch.watch(half, on_gpu, with_worker=True)) is None:
+                if (stretch := watch.watch(half, own_pids(seen[0]), with_worker=True)) is None:
                     break
                 stretches.append(stretch._replace(readings=tuple(readings)))
         finally:

@@ -7,15 +7,15 @@ from gpuwhy.diagnosis.drivers import Driver
 from gpuwhy.diagnosis.odd_stack import show_calls
 from gpuwhy.diagnosis.stack_activity import has_frame
 from gpuwhy.engine.slowness import who
+from gpuwhy.host.cpu_time import WORKING_BYTES_A_SECOND
 from gpuwhy.inside.own_code import is_own
 from gpuwhy.knowledge.stack_activities import TORCH_LOADER, Activity
 from gpuwhy.model.facts import Fact, Member, Stack, observed
 from gpuwhy.model.findings import Evidence
-from gpuwhy.model.units import MIB, show_duration
+from gpuwhy.model.units import show_duration
 
 SOURCE = "stacks"
 _RESTS_BELOW = 0.05  # of a core, for each process
-_BYTES_A_SECOND = MIB // 10
 _FOR_OTHERS: tuple[Activity, ...] = ("collective", "backward", "sync")
 
 
@@ -28,7 +28,7 @@ def hangs(drivers: Sequence[Driver]) -> bool:
     if not drivers or not all(map(stands_still, drivers)):
         return False
     stretches = drivers[0].stretches
-    if any(each.io_bytes > _BYTES_A_SECOND * each.seconds for each in stretches):
+    if any(each.io_bytes > WORKING_BYTES_A_SECOND * each.seconds for each in stretches):
         return False
     doing = [each.as_seen[0].activity for each in drivers]
     if "serving" in doing or "starting" in doing:  # the other ranks then wait for a request, or for a download

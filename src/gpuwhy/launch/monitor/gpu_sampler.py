@@ -10,6 +10,7 @@ from gpuwhy.host.gpus import Snapshot
 from gpuwhy.host.holders import Job
 from gpuwhy.host.limits import Limits
 from gpuwhy.host.nvml import Nvml
+from gpuwhy.host.readings import own_pids
 from gpuwhy.host.threads import start_thread
 from gpuwhy.host.visibility import order_is_known, visible_gpus
 from gpuwhy.launch.monitor.gpu_activity import GpuActivity
@@ -145,7 +146,7 @@ class Sampler:
         self._add(self.uses)
         self._note_losses(snapshot)
         self._note_strays(snapshot)
-        own = {held.pid for use in self.uses for held in use.holders if held.descendant and held.pid}
+        own = own_pids(self.uses)
         self.job_gpus |= {use.gpu for use in self.uses for held in use.holders if held.descendant}
         if not own <= self.job_pids:
             self.job_pids |= own
@@ -201,4 +202,4 @@ class Sampler:
                 self._warn(ReportWarning("launch.unreserved_gpu", summary))
 
     def _cpu_seconds(self) -> float:
-        return time.thread_time() + processes.cpu_seconds(self._nvml.pid or 0)
+        return time.thread_time() + processes.first_thread_seconds(self._nvml.pid or 0)

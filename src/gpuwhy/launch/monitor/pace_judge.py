@@ -8,6 +8,7 @@ from gpuwhy.diagnosis.drivers import drivers_of
 from gpuwhy.diagnosis.gpu_wait import wait_in
 from gpuwhy.diagnosis.unused_gpus import LONGEST_START_SECONDS, Unused, as_a_waste
 from gpuwhy.engine.slowness import Scene, card_warnings, named_gpus, unused_warning, wait_warning
+from gpuwhy.host.readings import own_pids
 from gpuwhy.host.stretch_watch import StretchWatch
 from gpuwhy.knowledge.gpu_variables import grant_of
 from gpuwhy.knowledge.waste import HOST, INPUT, STRAGGLER, UNUSED
@@ -58,7 +59,7 @@ class PaceJudge:
         pause: Callable[[float], bool],
     ) -> None:
         self.stretches = StretchWatch(pids, pause, _RATE)
-        self._recorder, self._sampler, self._pids, self._progress, self._warn = recorder, sampler, pids, progress, warn
+        self._recorder, self._sampler, self._progress, self._warn = recorder, sampler, progress, warn
         record = recorder.record
         self._scene = Scene(record.host.name, record.task.rank, record.visible)
         grant = "reserved" if record.gpus_requested else grant_of(variables, len(record.visible or ()))
@@ -138,8 +139,7 @@ class PaceJudge:
 
     def _next_stretch(self, *, with_worker: bool) -> Stretch | None:
         start, printed = time.monotonic(), self._progress()
-        on_gpu = {held.pid for use in self._sampler.uses for held in use.holders if held.descendant and held.pid}
-        stretch = self.stretches.watch(_STRETCH_SECONDS, on_gpu, with_worker=with_worker)
+        stretch = self.stretches.watch(_STRETCH_SECONDS, own_pids(self._sampler.uses), with_worker=with_worker)
         if stretch is None:
             return None
         self._catch_up()
