@@ -71,6 +71,14 @@ def test_trainer_logs_zero_for_a_loss_that_is_not_finite():
     assert "gradient norm has been NaN since epoch 0.3" in warning_in("\n".join(lines)).summary
 
 
+@pytest.mark.parametrize(
+    ("printed", "shown"), [("'8e-05'", "8e-05"), ("8.333333333333333e-05", "8.333e-05"), ("0.0125", "0.0125")]
+)
+def test_a_small_part_of_an_epoch_keeps_its_exponent(printed, shown):
+    lines = [f"{{'loss': '0', 'grad_norm': 'nan', 'epoch': {epoch}}}" for epoch in (printed, 0.1, 0.2, 0.3)]
+    assert f"since epoch {shown}," in warning_in("\n".join(lines)).summary
+
+
 def test_trainers_mean_at_the_end_is_no_recovery():
     lines = [f"{{'loss': '0', 'grad_norm': 'nan', 'epoch': '0.{n}'}}" for n in range(1, 5)]
     ending = ["{'train_runtime': '0.1', 'train_loss': '0.087', 'epoch': '1'}", "  train_loss = 0.087"]

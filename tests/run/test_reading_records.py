@@ -104,6 +104,12 @@ def test_a_record_that_is_cut_off_gives_what_is_left(record):
     assert complaints(record).count("cut off") == 2
 
 
+def test_a_blank_line_in_the_timeline_is_no_damage(record):
+    timeline = record / "timeline.jsonl"
+    timeline.write_text(timeline.read_text().replace("\n", "\n \n"))
+    assert of_type(record, Holder) and "cut off" not in complaints(record)
+
+
 def test_a_newer_format_is_read_as_far_as_it_is_known(record):
     fields = json.loads((record / "record.json").read_text()) | {"format": 2, "novel": {}, "cards": "moved"}
     (record / "record.json").write_text(json.dumps(fields))

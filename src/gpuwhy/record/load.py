@@ -53,7 +53,7 @@ def load_timeline(folder: str | os.PathLike[str]) -> tuple[list[Sample], list[Un
     except InputError as error:
         return [], [Unchecked("GPU memory over time", str(error))]
     samples = parse_timeline(data)
-    lost = len(data.splitlines()) - len(samples)
+    lost = sum(bool(line.strip()) for line in data.splitlines()) - len(samples)
     return samples, [Unchecked(f"part of {path}", f"{lost} of its lines are cut off or damaged")] if lost else []
 
 
