@@ -49,7 +49,13 @@ def test_a_neighbour_is_named_with_its_share(machine, read):
     assert (warning.id, warning.where.gpu_index) == ("slow.shared", 0) and warning.fix
     theirs = warning._replace(summary=warning.summary.replace(f"user {getpass.getuser()}", "user jdoe"), evidence=())
     assert "jdoe" in theirs.summary and "jdoe" not in markdown.render(diagnose([theirs]))
-    assert re.match(rf"pid {pid} \(render.* takes 55% of GPU 0's time, and the job gets 40%", warning.summary)
+    shares = "takes 55% of GPU 0's time, other processes take 5%, and the job gets 40%"
+    assert re.match(rf"pid {pid} \(render.* {shares}", warning.summary)
+
+
+def test_a_lone_neighbour_has_no_others_beside_it(machine, read):
+    machine.hold(0, GIB, busy=55)
+    assert warnings(read(40))[0].summary.endswith("takes 55% of GPU 0's time, and the job gets 40%")
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,10 @@ def told(*stretches, scene=SCENE, **options):
         (stretch(rank([PLOT, PLOT, PLOT, ITEM, ITEM, BY_HAND, BY_HAND, FORWARD, *STEP])), "host", 34, "60%", "figures"),
         (stretch(rank(mostly(own(39) + lib("numpy/_core/fromnumeric.py:sort")))), "host", 39, "other work", "out of"),
         (stretch(rank(mostly(SLEEP))), "host", 33, "sleeps", "out of the loop"),
+        (stretch(rank(mostly(own(70, "gc.collect()")))), "host", 70, "other work", "take gc.collect()"),
+        (stretch(rank(mostly(own(71, "found = gc.get_objects()")))), "host", 71, "other work", "take that work"),
+        (stretch(rank(mostly(own(72) + lib("torch/cuda/memory.py:empty_cache")))), "host", 72, "syncs", "empty_cache"),
+        (stretch(rank(mostly(FORWARD + lib("torch/fx/traceback.py:format_stack")))), "host", 21, "other", "anomaly"),
     ],
 )  # fmt: skip
 def test_a_wait_has_its_line_and_its_cure(seen, kind, line, says, fix):

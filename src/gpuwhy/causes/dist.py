@@ -196,7 +196,7 @@ CAUSES = (
     ),
     Cause(
         "code.stuck",
-        "the job stopped at one line, and no rank was waiting for another",
+        "the job stopped at one line",
         "It waits for something that does not come, such as a lock, a queue, a file, a child process or a kernel "
         "that never ends.",
         step(

@@ -17,6 +17,7 @@ class Neighbour(NamedTuple):
     name: str
     share: float
     own_share: float
+    others_share: float  # of any more neighbours, together
 
 
 def mean(values: Iterable[float]) -> float:
@@ -59,7 +60,7 @@ def neighbour(readings: Sequence[Reading]) -> Neighbour | None:
     if shares.total() / len(close) < _NEIGHBOURS_SHARE or own < _LEAST_OWN_SHARE:
         return None
     name, total = shares.most_common(1)[0]
-    return Neighbour(name, total / len(close), own)
+    return Neighbour(name, total / len(close), own, (shares.total() - total) / len(close))
 
 
 def slowdown(readings: Sequence[Reading]) -> Slowdown | None:

@@ -4,13 +4,13 @@ A record keeps only the warning, so the rows of cures/general_slow.toml go by th
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpuwhy.diagnosis import card_load
 from gpuwhy.diagnosis.drivers import Driver
 from gpuwhy.diagnosis.gpu_wait import Wait, cores_of, shortage, workers_of
-from gpuwhy.diagnosis.stack_activity import Samples
 from gpuwhy.diagnosis.unused_gpus import Unused
 from gpuwhy.inside.own_code import is_own
 from gpuwhy.knowledge import stack_activities as known
@@ -74,6 +74,7 @@ def card_warnings(readings: Sequence[Reading], scene: Scene) -> Iterator[ReportW
         span, where = show_duration(own[-1].time - own[0].time), scene.where(gpu)
         if other := card_load.neighbour(own):
             summary = f"{other.name}, which is not part of this job, takes {other.share:.0%} of GPU {gpu}'s time"
+            summary += f", other processes take {other.others_share:.0%}" if other.others_share >= 0.01 else ""
             seen = f"over {span}, {other.name} ran for {other.share:.0%} of it, and this job for {other.own_share:.0%}"
             yield ReportWarning(SHARED, f"{summary}, and the job gets {other.own_share:.0%}", _by_nvml(seen), where)
         if slow := card_load.slowdown(own):
@@ -110,7 +111,7 @@ def wait_warning(wait: Wait, scene: Scene) -> ReportWarning:
     summary += at(frame) + (f": {detail}" if detail else "")
     if wait.samples:
         count = len(driver.samples)
-        seen = f"in {len(wait.samples)} of {count} samples {who(driver)} {does}{_beneath(wait.samples)}"
+        seen = f"in {len(wait.samples)} of {count} samples {who(driver)} {does}{_beneath(wait)}"
     else:
         seen = f"the loader's workers never rest, and {who(driver)} uses {driver.profile.cpu.computing:.0%} of a core"
     evidence = [Evidence("stacks" if wait.samples else "/proc", None, seen + (f"; {detail}" if detail else ""))]
@@ -127,10 +128,13 @@ def _place(wait: Wait) -> Frame | None:
     return frame if wait.activity != "input" or loops_itself else wait.driver.in_a_worker().place() or frame
 
 
-def _beneath(samples: Samples) -> str:
+def _beneath(wait: Wait) -> str:
     """The library's call, and the libraries whose settings can mend it."""
+    samples, source = wait.samples, wait.driver.stretches[-1].source
     entries = [each.entered_at[-1] for each in samples if not is_own(each.entered_at[-1].file)]
     call = max(entries, key=entries.count).function if len(entries) > len(samples) / 2 else None
+    if (place := samples.place()) and (native := re.search(known.NATIVE_CALLS_IN_CURES, source.get(place, ""))):
+        call = native[0]
     under = [name for name, frames in known.NAMED_IN_CURES.items() if samples.share_in(frames) > 0.5]
     return (f", in {call}()" if call and not call.startswith(("_", "<")) else "") + "".join(
         f", under {name}" for name in under

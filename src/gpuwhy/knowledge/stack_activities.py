@@ -28,6 +28,7 @@ NAMED_IN_CURES = {
     "torch.compile": TORCH_COMPILER,
     "JAX": r"/jax/_src/",
 }
+NATIVE_CALLS_IN_CURES = r"\bgc\.collect(?=\()"  # which have no frame, and show only in the text of the user's line
 KEEPS_RANKS_IN_STEP = r"torch/nn/parallel/distributed\.py|torch/distributed/|/deepspeed/|/horovod/"
 
 # All that runs beneath one of these is that activity, the user's code included. The outermost counts.
@@ -51,6 +52,7 @@ EVALUATING = (
 CALLED: Rows = (
     ("collective", COLLECTIVES + r"|/mpi4py/"),
     ("backward", BACKWARD),
+    ("python", r"torch/fx/traceback\.py:format_stack$"),  # anomaly detection, for every operation
     ("logging", r"/(?:wandb|tensorboardX?|comet_ml|neptune|aim|matplotlib|seaborn|plotly|loguru|rich|loggers)/"),
     ("logging", r"/mlflow/tracking/|/logging/__init__\.py|torchvision/utils\.py|PIL/Image\.py:save$"),
     ("logging", r"tqdm/std\.py:(?:set_\w+|refresh|display|write)$"),
