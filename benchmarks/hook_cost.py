@@ -105,7 +105,9 @@ def main():
         print(f"a step of {plain * 1e3:.1f} ms: {hooked / plain - 1:+.1%} (target: under 1%)")
         print(f"copies without the hook differ by {spread:.1%}")
         failing = [seconds(job, "fail") for job in jobs]
-        print(f"{FAILURES} failed allocations: {max(failing[1::2]) - min(failing[::2]):.2f} s more (target: under 1)")
+        usual = statistics.median(failing[1::2]) - statistics.median(failing[::2])
+        worst = max(failing[1::2]) - min(failing[::2])
+        print(f"{FAILURES} failed allocations: {usual:.2f} s more, and at worst {worst:.2f} (target: under 1)")
         for job in jobs:
             job.communicate()
         if not any(name.startswith("memory.") for name in os.listdir(os.path.join(record, "inside"))):

@@ -18,6 +18,7 @@ from gpuwhy.host import nvml
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.fake_nvml import FakeMachine, build_library
 
+WATCHED = [GPUWHY, "run", "--gpus", "1", "--min-free", "4G", "--"]
 SETTLE_SECONDS, WATCH_SECONDS = 8, 20  # the reader of the output is loaded once, after 5 s
 JOB = """if True:
     import ctypes, os, time
@@ -84,7 +85,7 @@ def cpu_seconds(processes):
 
 
 def watch():
-    command = [GPUWHY, "run", "--gpus", "1", "--", sys.executable, "-c", JOB]
+    command = [*WATCHED, sys.executable, "-c", JOB]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=sys.path[0]) as wrapper:
         job_pid = int(wrapper.stdout.readline())
         time.sleep(SETTLE_SECONDS)
@@ -107,7 +108,7 @@ def watch():
 
 def watch_a_wait():
     """The dearest minute: the stacks are sampled, and the warning is given its cures."""
-    command = [GPUWHY, "run", "--gpus", "1", "--", sys.executable, "-c", WAITING_JOB]
+    command = [*WATCHED, sys.executable, "-c", WAITING_JOB]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=sys.path[0]) as wrapper:
         job_pid, gpuwhy = int(wrapper.stdout.readline()), psutil.Process(wrapper.pid)
         ours = [process for process in (gpuwhy, *gpuwhy.children()) if process.pid != job_pid]

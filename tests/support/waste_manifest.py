@@ -22,7 +22,7 @@ class Job:
     rank: int | None = None
     options: str = ""  # for `gpuwhy run`
     neighbour: str | None = None  # a command that runs beside the job, and is no part of it
-    seconds: int = 45  # that a healthy job spends on the card
+    seconds: int = 40  # that a healthy job spends on the card
     shows: str | None = None  # a pattern that a healthy job must print to have tested anything
     fixed: str | None = None  # the command after the obvious fix
     progress: str | None = None  # a pattern for the count of steps done, by which the two commands are compared
@@ -99,7 +99,7 @@ PLANTED = [
         QUIET,
         "slow.input",
         at=(*IMAGE_LOOP, "def augment", "def __getitem__"),
-        fixed=f"{IMAGES} --workers 12",
+        fixed=f"{IMAGES} --workers 15",
         progress=BAR,
     ),
     Job(
@@ -204,8 +204,8 @@ PLANTED = [
         SMALL_KEYWORDS,
         ALONE,
         "slow.input",
-        at=("trainer.fit(", "return DataLoader(", "else spectrogram(self.size)"),
-        fixed=f"{KEYWORDS} --num_workers 12",
+        at=("trainer.fit(", "return DataLoader(", "else spectrogram(self.size)", "def spectrogram"),
+        fixed=f"{KEYWORDS} --num_workers 15",
         progress=BAR,
     ),
     # 55 ms of work, then 16,384 syncs of 10 µs
