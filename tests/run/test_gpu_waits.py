@@ -180,6 +180,35 @@ def test_both_stretches_must_show_it():
     assert told(stretch(rank(mostly(LOADING))), stretch(rank(STEP))) is None
 
 
+def then_steps(calls, count, step=STEP):
+    return [*[calls] * count, *step * 75]
+
+
+def after_steps(calls, count, step=STEP):
+    return [*step * ((150 - count) // 2), *[calls] * count]
+
+
+@pytest.mark.parametrize("count", [60, 140])
+def test_a_first_compile_is_no_habit_for_the_steps_that_follow_it(count):
+    compiling = FORWARD + DYNAMO
+    assert told(stretch(rank([compiling])), stretch(rank(then_steps(compiling, count)), printed=1)) is None
+
+
+@pytest.mark.parametrize("calls", [SAVE, PLOT, BY_HAND])
+def test_one_long_pause_between_steps_is_no_habit(calls):
+    before, after = after_steps(calls, 100), then_steps(calls, 100)
+    assert told(stretch(rank(before), printed=2), stretch(rank(after), printed=1)) is None
+    assert told(stretch(rank(before), printed=2), stretch(rank(before), printed=1)).id == "slow.host"
+
+
+def test_one_long_pause_of_a_rank_makes_no_straggler():
+    def ranks(order):
+        return stretch(rank(order(SAVE, 100), 0), rank(order(ALL_REDUCE, 100, [FORWARD, ALL_REDUCE]), 1), printed=2)
+
+    assert told(ranks(after_steps), ranks(then_steps)) is None
+    assert told(ranks(after_steps), ranks(after_steps)).id == "slow.straggler"
+
+
 def test_an_evaluation_counts_once_it_is_most_of_a_long_job():
     assert told(HEALTHY["an evaluation"], evaluation_counts=True).id == "slow.input"
 

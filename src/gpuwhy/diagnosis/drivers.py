@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, demand, has_pulses, mean
-from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, Samples, driving_thread, samples_of
+from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, Samples, Span, driving_thread, samples_of
 from gpuwhy.inside.own_code import is_own
 from gpuwhy.knowledge import stack_activities as known
 from gpuwhy.knowledge.stack_activities import Activity
 from gpuwhy.model.activity import Reading, Stretch
 
 COMPUTES = 0.5  # of a core
-FEWEST_STEPS, FEWEST_LAPS = 3, 4  # before what is done once in any job is a habit
+_FEWEST_STEPS, FEWEST_LAPS = 3, 4  # before what is done once in any job is a habit
 _FEWEST_SAMPLES = 30  # in each stretch
 _MUCH_OF_A_STRETCH = 1 / 3
 _NEARLY_IDLE = 0.05
@@ -68,10 +68,16 @@ class Driver:
             for part, readings in pairs
         )
 
+    def keeps_stepping(self, span: Span) -> bool:
+        """Steps before and after something do not make it a habit. When one was printed is known only roughly."""
+        printed = sum(each.steps_printed for each in self.stretches) if span.is_throughout else 0
+        return max(printed, self.as_seen.during(span).turns("backward")) >= _FEWEST_STEPS
+
     def repeats(self, activity: Activity) -> bool:
         """PyTorch's first compile comes back to one place for each layer, so there only steps tell."""
-        by_laps = not self.samples.of(activity).share_in(known.TORCH_COMPILER)
-        return self.steps >= FEWEST_STEPS or (by_laps and self.samples.laps(activity) >= FEWEST_LAPS)
+        found = self.samples.of(activity)
+        by_laps = not found.share_in(known.TORCH_COMPILER) and self.samples.laps(activity) >= FEWEST_LAPS
+        return by_laps or self.keeps_stepping(self.samples.span_of(found))
 
     def doing(self, activity: Activity, samples: Samples) -> Samples:
         """A line that nothing explains is Python's work only if the model is seen elsewhere, or hardly runs at all.

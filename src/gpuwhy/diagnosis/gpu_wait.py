@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, demand, mean
-from gpuwhy.diagnosis.drivers import FEWEST_LAPS, FEWEST_STEPS, Driver
+from gpuwhy.diagnosis.drivers import FEWEST_LAPS, Driver
 from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, Samples
 from gpuwhy.knowledge import stack_activities as known
 from gpuwhy.knowledge.stack_activities import Activity
@@ -54,7 +54,8 @@ def _own_wait(driver: Driver) -> Wait | None:
     wait = Wait(activity, share, driver, driver.doing(activity, driver.samples))
     if activity in ("saving", "compiling"):
         return wait._replace(is_settled=driver.repeats(activity))
-    return wait if driver.is_stepping else None
+    span = driver.samples.span_of(wait.samples)
+    return wait._replace(is_settled=span.is_throughout or driver.keeps_stepping(span)) if driver.is_stepping else None
 
 
 def _straggler(ranks: Sequence[Driver]) -> Wait | None:
@@ -78,8 +79,9 @@ def _straggler(ranks: Sequence[Driver]) -> Wait | None:
         activity = Samples(own).commonest()
         if lead >= _LEAST_SHARE and activity and activity not in ("starting", "serving", "collective"):
             # A rank that works alone, while the others stand at one barrier, is not slow.
-            laps = max(each.samples.turns("collective") for each in others)
-            is_habit = max(each.steps for each in ranks) >= FEWEST_STEPS or laps >= FEWEST_LAPS
+            span = slowest.samples.span_of(slowest.samples.of(activity))
+            laps = max(each.samples.during(span).turns("collective") for each in others)
+            is_habit = any(each.keeps_stepping(span) for each in ranks) or laps >= FEWEST_LAPS
             return Wait(activity, lead, slowest, slowest.samples.of(activity), len(others), is_habit)
     return None
 

@@ -15,6 +15,7 @@ from gpuwhy.model.event_types import Frame
 
 ON_THE_MODEL: tuple[Activity, ...] = ("model", "backward")
 WAITS: tuple[Activity, ...] = ("blocked", "serving", "sleeping")
+_STRAYS = 0.1  # of an activity's samples, at either end
 _OF_A_LINE = 0.25  # a line with less of an activity's samples does not stand for it
 
 
@@ -24,6 +25,17 @@ class Doing(NamedTuple):
     entered_at: CallStack  # the calls down to the one that shows the activity, whatever line that is at
     is_evaluation: bool = False
     is_named_as_start: bool = False  # which a step's own `prepare` or `load` may be too
+
+
+class Span(NamedTuple):
+    """A part of the time that was sampled, from 0 to 1."""
+
+    start: float
+    end: float
+
+    @property
+    def is_throughout(self) -> bool:
+        return self.end - self.start >= 1 - 3 * _STRAYS
 
 
 class Samples(tuple[Doing, ...]):
@@ -40,6 +52,16 @@ class Samples(tuple[Doing, ...]):
 
     def share_in(self, library_frame: str) -> float:
         return sum(has_frame(each.calls, library_frame) for each in self) / len(self) if self else 0
+
+    def span_of(self, some: "Samples") -> Span:
+        """From the first to the last of those, strays aside."""
+        wanted = set(some)
+        times = [at / len(self) for at, each in enumerate(self) if each in wanted] or [0]
+        strays = int(_STRAYS * len(times))
+        return Span(times[strays], times[-1 - strays])
+
+    def during(self, span: Span) -> "Samples":
+        return Samples(self[round(span.start * len(self)) : round(span.end * len(self))])
 
     def turns(self, activity: Activity) -> int:
         """How often it came back to that activity."""
