@@ -24,15 +24,14 @@ from gpuwhy.report.activity_chart import strip_of
 
 
 @pytest.fixture
-def read(machine, monkeypatch):
+def read(machine):
     """Close readings of GPU 0, which a job keeps so busy."""
-    monkeypatch.setattr(readings, "_CLOSE_SECONDS", 0)
     machine.add_gpus()
 
     def read(busy):
         job = Job(machine.hold(0, GIB, busy=busy))
         with Nvml(answer_seconds=2) as nvml:
-            reader, uses = readings.LoadReader(nvml), job.uses(nvml.snapshot())
+            reader, uses = readings.LoadReader(nvml, close_seconds=0), job.uses(nvml.snapshot())
             return [each for _ in range(4) for each in reader.read(uses)]
 
     return read
@@ -69,6 +68,11 @@ def test_an_idle_neighbour_an_idle_job_and_the_hosts_pids_give_nothing(machine, 
 def test_a_job_on_a_full_card_waits_only_if_it_leaves_its_turns_unused(machine, read):
     machine.hold(0, GIB, busy=90)
     assert demand(read(10)) == pytest.approx(0.2)
+
+
+def test_bursts_beside_an_idle_neighbour_do_not_stand_for_the_pauses_between_them():
+    burst, pause = Reading(0, Load(0, 0.9, True, {7: 0.9}), (7,), own=0.9), Reading(0, Load(0, 0, True), (7,))
+    assert demand([burst, pause, pause] * 2) == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize(

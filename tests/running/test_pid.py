@@ -101,6 +101,20 @@ def test_a_deadlock_is_a_finding_that_is_never_certain(start):
 
 
 @pytest.mark.slow
+def test_a_busy_neighbour_does_not_hide_a_deadlock(start, machine):
+    machine.hold(0, 1 << 30, busy=100)
+    pid = start("allocate(1 << 30); lock = threading.Lock(); lock.acquire(); ready()\nlock.acquire()")
+    assert [each["cause"] for each in explain(pid, "--format", "json")["findings"]][:1] == ["code.stuck"]
+
+
+@pytest.mark.slow
+def test_a_neighbours_work_is_not_taken_for_the_jobs(start, machine):
+    machine.hold(0, 1 << 30, busy=100)
+    said = " ".join(explain(start("allocate(1 << 30); ready()\nqueue.Queue().get()")).split())
+    assert "is idle" in said and "GPU 0 100% busy (0% with this job)" in said
+
+
+@pytest.mark.slow
 def test_a_threads_id_stands_for_its_process(start, tmp_path):
     waits = "t = threading.Thread(target=time.sleep, args=[600]); t.start(); open('tid', 'w').write(str(t.native_id))\n"
     start(waits + textwrap.dedent(FED_SLOWLY.format(busy=97)))

@@ -37,10 +37,29 @@ def busy(readings: Sequence[Reading]) -> float:
     return mean(each.load.busy for each in readings)
 
 
+def own_share(readings: Sequence[Reading]) -> float | None:
+    """The job's part of that, if a neighbour worked too."""
+    parts = _own_parts(readings)
+    return busy(readings) * mean(part for part, _ in parts) if any(others for _, others in parts) else None
+
+
 def demand(readings: Sequence[Reading]) -> float:
     """The most that the job would keep one GPU busy, were it alone. Those who share a GPU take it in turns."""
-    known = [min(each.own * (1 + len(each.neighbours)), each.load.busy) for each in readings if each.own is not None]
-    return mean(known) if len(known) > 1 else busy(readings)
+    parts = _own_parts(readings)
+    return busy(readings) * (mean(min(part * (1 + others), 1) for part, others in parts) if parts else 1)
+
+
+def _own_parts(readings: Sequence[Reading]) -> list[tuple[float, int]]:
+    """The job's part of all the work, and the count of its neighbours, in the few readings that have each one's share.
+
+    Those are of moments in which the card worked, so they tell how its time is divided, and not how much of it is used.
+    """
+    known = [
+        (each.own / sum(each.load.by_pid.values()), len(each.neighbours))
+        for each in readings
+        if each.own is not None and each.load.by_pid
+    ]
+    return known if len(known) > 1 else []
 
 
 def has_pulses(readings: Sequence[Reading]) -> bool:

@@ -22,7 +22,7 @@ class Driver:
         self.profiles = [each for stretch in stretches for each in stretch.profiles if each.pid == pid]
         self.profile = self.profiles[-1]
         loads = by_gpu(each for stretch in stretches for each in stretch.readings if pid in each.pids)
-        self.gpu = max(loads, key=lambda gpu: busy(loads[gpu]), default=None)  # it may hold others, and never use them
+        self.gpu = max(loads, key=lambda gpu: demand(loads[gpu]), default=None)  # it may only hold the others
         self.readings: list[Reading] = [] if self.gpu is None else loads[self.gpu]
         self._any_is_busy = sum(map(busy, loads.values()))  # at most: the parts of a split model take turns
         seen = [driving_thread(*pair) for pair in zip(self.profiles, stretches, strict=True)]

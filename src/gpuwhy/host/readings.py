@@ -8,13 +8,13 @@ from gpuwhy.model.activity import Load, Reading
 from gpuwhy.record.gpu_facts import is_working, show_holder
 from gpuwhy.record.schema import GpuUse
 
-_CLOSE_SECONDS = 4.0  # a close look costs milliseconds for each GPU
+CLOSE_SECONDS = 4.0  # between close looks, which cost milliseconds for each GPU
 _RETRY_SECONDS = 300  # MIG and some virtual GPUs never say how busy they are
 
 
 class LoadReader:
-    def __init__(self, nvml: Nvml) -> None:
-        self._nvml = nvml
+    def __init__(self, nvml: Nvml, close_seconds: float = CLOSE_SECONDS) -> None:
+        self._nvml, self._close_seconds = nvml, close_seconds
         self._close_at = time.monotonic()
         self._retry_at = 0.0
 
@@ -24,9 +24,9 @@ class LoadReader:
         if now < self._retry_at or not held:
             return []
         since = now - self._close_at
-        is_close = since >= _CLOSE_SECONDS
+        is_close = since >= self._close_seconds
         shared = [gpu for gpu, use in held.items() if any(each.relation != "job" for each in use.holders)]
-        loads = self._nvml.loads(list(held), min(since, 2 * _CLOSE_SECONDS) if is_close else None, shared)
+        loads = self._nvml.loads(list(held), min(since, 2 * CLOSE_SECONDS) if is_close else None, shared)
         self._close_at = now if is_close else self._close_at
         self._retry_at = 0 if loads else now + _RETRY_SECONDS
         return [_reading(now, load, held[load.gpu]) for load in loads]

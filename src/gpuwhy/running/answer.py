@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
-from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, has_pulses
+from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, demand, has_pulses, own_share
 from gpuwhy.diagnosis.drivers import COMPUTES, Driver, drivers_of
 from gpuwhy.diagnosis.gpu_wait import wait_in
 from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, WAITS
@@ -131,7 +131,7 @@ def _from_its_output(seen: Observation) -> list[ReportWarning]:
 def _state(drivers: Sequence[Driver]) -> str:
     """Of a job with nothing to warn of. Among ranks, the one that waits least for the others tells most."""
     readable = [each for each in drivers if each.is_readable]
-    is_busy = any(busy(each.readings) > WAITS_BELOW for each in drivers)
+    is_busy = any(demand(each.readings) > WAITS_BELOW for each in drivers)
     uses_a_gpu = any(has_pulses(each.readings) for each in drivers)
     if not readable:
         if uses_a_gpu:
@@ -143,7 +143,7 @@ def _state(drivers: Sequence[Driver]) -> str:
     activity = driver.as_seen.commonest() or "model"
     place = at(driver.as_seen.of(activity).place())
     is_still = all(map(stands_still, readable))
-    if is_still and all(busy(each.readings) >= _SPINS for each in drivers):
+    if is_still and all(demand(each.readings) >= _SPINS for each in drivers):
         return f"has long work on its GPU, or hangs there (it never left its line{place})"
     if driver.is_evaluating:
         return "is evaluating"
@@ -154,13 +154,19 @@ def _state(drivers: Sequence[Driver]) -> str:
     return f"is working ({who(driver) if drivers[1:] else 'it'} mostly {DOES[activity]}{place})"
 
 
+def _percents(shares: Sequence[float]) -> str:
+    return "-".join(dict.fromkeys(f"{100 * share:.0f}" for share in (min(shares), max(shares)))) + "%"
+
+
 def _figures(seen: Observation) -> str:
     loads = by_gpu(each for each in seen.readings if each.pids)
     held = _held(seen)
-    percents = sorted({round(100 * busy(loads[gpu])) for gpu in held if gpu in loads})
+    readings = [loads[gpu] for gpu in held if gpu in loads]
+    own = [share for share in map(own_share, readings) if share is not None]
     figures = []
     if held:
-        load = f" {'-'.join(map(str, dict.fromkeys((percents[0], percents[-1]))))}% busy" if percents else ""
+        load = f" {_percents([busy(each) for each in readings])} busy" if readings else ""
+        load += f" ({_percents(own)} with this job)" if own else ""
         figures += [named_gpus(list(held)) + load, show_size(sum(held.values()))]
     elif seen.snapshot.failure is None and not seen.perhaps_used:
         figures.append("no GPU in use")

@@ -11,7 +11,7 @@ from gpuwhy.host import processes
 from gpuwhy.host.gpus import Snapshot
 from gpuwhy.host.holders import Job
 from gpuwhy.host.nvml import Nvml
-from gpuwhy.host.readings import LoadReader, may_be_the_jobs, own_pids
+from gpuwhy.host.readings import CLOSE_SECONDS, LoadReader, may_be_the_jobs, own_pids
 from gpuwhy.host.stretch_watch import StretchWatch
 from gpuwhy.model.activity import Reading, Stretch
 from gpuwhy.model.errors import UserError
@@ -20,6 +20,7 @@ from gpuwhy.record.side_logs import RECORD_VARIABLE
 
 _SAMPLES, _HIGHEST_RATE = 400, 100  # in a stretch; in a second
 _READING_SECONDS = 0.5
+_CLOSE_LOOKS = 5  # at least: only they tell the job's work from a neighbour's
 
 
 class Observation(NamedTuple):
@@ -53,7 +54,7 @@ def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Ob
         return bool(now and started and now.start_ticks == started.start_ticks and processes.is_alive(pid))
 
     with Nvml() as nvml:
-        snapshot, reader = nvml.snapshot(), LoadReader(nvml)
+        snapshot, reader = nvml.snapshot(), LoadReader(nvml, min(CLOSE_SECONDS, seconds / _CLOSE_LOOKS))
         seen, start = [job.uses(snapshot)], time.monotonic()
         readings: list[Reading] = []
         used = {use.gpu for use in seen[0] if may_be_the_jobs(use)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpuwhy.diagnosis.card_load import busy, by_gpu
+from gpuwhy.diagnosis.card_load import by_gpu, has_pulses
 from gpuwhy.diagnosis.drivers import Driver
 from gpuwhy.diagnosis.odd_stack import show_calls
 from gpuwhy.diagnosis.stack_activity import has_frame
@@ -33,11 +33,11 @@ def hangs(drivers: Sequence[Driver]) -> bool:
     doing = [each.as_seen[0].activity for each in drivers]
     if "serving" in doing or "starting" in doing:  # the other ranks then wait for a request, or for a download
         return False
-    loads = [busy(readings) for readings in by_gpu(each for driver in drivers for each in driver.readings).values()]
     if len(drivers) > 1 and any(each in _FOR_OTHERS for each in doing):
         # Ranks that wait in NCCL keep a core and their GPU fully busy. One that does neither has stopped.
-        return all(map(_rests, drivers)) or any(_rests(each) and not busy(each.readings) for each in drivers)
-    if any(loads) or any(each.cores_used > _RESTS_BELOW * len(drivers) for each in stretches):
+        return all(map(_rests, drivers)) or any(_rests(each) and not has_pulses(each.readings) for each in drivers)
+    loads = by_gpu(each for driver in drivers for each in driver.readings).values()
+    if any(map(has_pulses, loads)) or any(each.cores_used > _RESTS_BELOW * len(drivers) for each in stretches):
         return False
     return any(map(_waits_for_itself, drivers))
 
