@@ -110,19 +110,21 @@ def test_torch_compile_makes_the_same_graphs_from_the_same_frames(jobs):
     assert both_ways(jobs).count("0x") == 9
 
 
-def test_a_fault_turns_the_look_off_for_good(jobs):
-    jobs.write("""
+@pytest.mark.parametrize(("message", "is_ours"), [("no such slot", True), ("CUDA error: device-side assert", False)])
+def test_a_fault_turns_the_look_off_for_good(jobs, message, is_ours):
+    jobs.write(f"""
         import torch
         faults = []
         def fail():
             faults.append(1)
-            raise RuntimeError
+            raise RuntimeError({message!r})
         torch._C._get_tracing_state = fail
         for _ in range(40):
             (torch.ones(1, requires_grad=True) * torch.nan).backward()
         print(len(faults))
     """)
-    del jobs.variables["GPUWHY_HOOK_FAULTS"]
+    if is_ours:  # a GPU that has failed is no fault to print
+        del jobs.variables["GPUWHY_HOOK_FAULTS"]
     result = jobs.run()
     assert result.stdout == "1\n" and "gpuwhy" not in result.stderr
 

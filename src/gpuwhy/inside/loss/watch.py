@@ -34,8 +34,10 @@ class Watch:
         try:
             self._read(tensors, backward_pass, caller)
             return self._pause()
-        except Exception:
+        except Exception as error:
             self._has_failed = True
+            if str(error).startswith("CUDA error"):  # a kernel of the job's has failed, as its next call will say
+                return _PAUSE_SECONDS
             raise
         finally:
             self._busy.release()
