@@ -79,9 +79,14 @@ def launch():
     ]
 
 
-def cpu_seconds(processes):
+def lasting_processes(gpuwhy, job_pid):
+    return [each for each in (gpuwhy, *gpuwhy.children()) if each.pid != job_pid and each.name() != "py-spy"]
+
+
+def cpu_seconds(gpuwhy, processes):
+    """py-spy counts once it has ended."""
     threads = (path for process in processes for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9 + sum(gpuwhy.cpu_times()[2:4])
 
 
 def watch():
@@ -89,11 +94,11 @@ def watch():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=sys.path[0]) as wrapper:
         job_pid = int(wrapper.stdout.readline())
         time.sleep(SETTLE_SECONDS)
-        ours = [psutil.Process(wrapper.pid), *psutil.Process(wrapper.pid).children()]
-        ours = [process for process in ours if process.pid != job_pid]
-        before = cpu_seconds(ours)
+        gpuwhy = psutil.Process(wrapper.pid)
+        ours = lasting_processes(gpuwhy, job_pid)
+        before = cpu_seconds(gpuwhy, ours)
         time.sleep(WATCH_SECONDS)
-        share = (cpu_seconds(ours) - before) / WATCH_SECONDS
+        share = (cpu_seconds(gpuwhy, ours) - before) / WATCH_SECONDS
         sizes = [process.memory_full_info() for process in ours]
         wrapper.terminate()
     resident, proportional = (sum(getattr(size, kind) for size in sizes) / 1e6 for kind in ("rss", "pss"))
@@ -111,15 +116,11 @@ def watch_a_wait():
     command = [*WATCHED, sys.executable, "-c", WAITING_JOB]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=sys.path[0]) as wrapper:
         job_pid, gpuwhy = int(wrapper.stdout.readline()), psutil.Process(wrapper.pid)
-        ours = [process for process in (gpuwhy, *gpuwhy.children()) if process.pid != job_pid]
-
-        def spent():
-            return cpu_seconds(ours) + sum(gpuwhy.cpu_times()[2:4])  # py-spy, once it has ended
-
+        ours = lasting_processes(gpuwhy, job_pid)
         time.sleep(2)
-        before = spent()
+        before = cpu_seconds(gpuwhy, ours)
         time.sleep(WAITING_SECONDS)
-        share = (spent() - before) / WAITING_SECONDS
+        share = (cpu_seconds(gpuwhy, ours) - before) / WAITING_SECONDS
         wrapper.terminate()
         assert b"warning[slow.input]" in wrapper.communicate()[1]
     return [verdict("the first minute of a job that waits, % of a core", share * 100, at_most=1)]
