@@ -65,6 +65,15 @@ def test_an_idle_neighbour_an_idle_job_and_the_hosts_pids_give_nothing(machine, 
     assert warnings(read(ours)) == ()
 
 
+@pytest.mark.parametrize(("name", "share"), [("nvidia-cuda-mps-server", 0.9), ("render", 0)])
+def test_an_mps_servers_work_may_be_the_jobs(machine, read, name, share):
+    machine.hold(0, GIB, name=name, busy=90)
+    with Nvml(answer_seconds=2) as nvml:
+        [use] = Job(os.getpid() + 100_000).uses(nvml.snapshot())
+    assert readings.may_be_the_jobs(use) == bool(share)
+    assert demand(read(0)) == pytest.approx(share)
+
+
 def test_a_job_on_a_full_card_waits_only_if_it_leaves_its_turns_unused(machine, read):
     machine.hold(0, GIB, busy=90)
     assert demand(read(10)) == pytest.approx(0.2)

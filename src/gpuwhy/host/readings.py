@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from gpuwhy.host.nvml import Nvml
 from gpuwhy.model.activity import Load, Reading
-from gpuwhy.record.gpu_facts import is_working, show_holder
-from gpuwhy.record.schema import GpuUse
+from gpuwhy.record.gpu_facts import MPS_SERVER, is_working, show_holder
+from gpuwhy.record.schema import GpuUse, Holding
 
 CLOSE_SECONDS = 4.0  # between close looks, which cost milliseconds for each GPU
 _RETRY_SECONDS = 300  # MIG and some virtual GPUs never say how busy they are
@@ -38,14 +38,19 @@ def own_pids(uses: Sequence[GpuUse]) -> set[int]:
 
 
 def may_be_the_jobs(use: GpuUse) -> bool:
-    return use.used_bytes is None or any(each.relation != "outside" for each in use.holders)
+    return use.used_bytes is None or any(each.relation != "outside" or _hides_whose(each) for each in use.holders)
+
+
+def _hides_whose(held: Holding) -> bool:
+    """An MPS server runs its clients' kernels, and NVML may list it alone, or give it their shares."""
+    return held.relation == "unknown" or held.name.startswith(MPS_SERVER)
 
 
 def _reading(now: float, load: Load, use: GpuUse) -> Reading:
     reading = Reading(now, load, tuple(each.pid for each in use.holders if each.descendant and each.pid))
     shares = load.by_pid
     # In a container NVML may count by the host's pids, and then nobody's share is known.
-    if not shares or not shares.keys() <= {each.pid for each in use.holders if each.relation != "unknown"}:
+    if not shares or not shares.keys() <= {each.pid for each in use.holders if not _hides_whose(each)}:
         return reading
     working = [(each, shares[each.pid]) for each in use.holders if each.pid in shares and each.pid]
     return reading._replace(

@@ -9,8 +9,9 @@ from gpuwhy.record.schema import Card, GpuUse, Holding
 
 _WHEN = {"before": "before the launch", "failure": "as the job failed", "now": "now", "pasted": "at some time"}
 _WHOSE = {"job": ", part of this job,", "outside": ", not part of this job,", "unknown": ""}
+MPS_SERVER = "nvidia-cuda-mps"
 _BYSTANDERS = ("Xorg", "Xwayland", "gnome-shell", "gnome-remote-de", "kwin", "plasmashell", "mutter", "sway",
-               "Hyprland", "xfwm4", "cinnamon", "snapd-desktop", "nvidia-cuda-mps")  # fmt: skip
+               "Hyprland", "xfwm4", "cinnamon", "snapd-desktop", MPS_SERVER)  # fmt: skip
 _SMALL_GRAPHICS_BYTES = GIB  # a browser or an editor; more is a renderer at work
 
 
