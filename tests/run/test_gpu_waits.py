@@ -176,6 +176,14 @@ def test_a_part_of_a_step_without_gradients_is_no_evaluation():
     assert told(stretch(rank(mostly(LOADING)))._replace(kept_from_training=apart))
 
 
+def test_a_young_jobs_pass_over_its_data_needs_a_sign_of_the_model():
+    moments = mostly(LOADING, [own(46, "total += torch.mean(x)"), LOADING + MODULE])
+    assert told(stretch(rank(moments)), is_young=True) is None
+    assert told(stretch(rank(moments)), is_young=False).id == "slow.input"
+    assert told(stretch(rank(moments), printed=1), is_young=True).id == "slow.input"
+    assert told(stretch(rank([*[LOADING] * 99, FORWARD])), is_young=True).id == "slow.input"
+
+
 def test_both_stretches_must_show_it():
     assert told(stretch(rank(mostly(LOADING))), stretch(rank(STEP))) is None
 

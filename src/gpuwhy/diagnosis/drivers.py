@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, demand, has_pulses, mean
-from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, Samples, Span, driving_thread, samples_of
+from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, Samples, Span, driving_thread, has_frame, samples_of
 from gpuwhy.inside.own_code import is_own
 from gpuwhy.knowledge import stack_activities as known
 from gpuwhy.knowledge.stack_activities import Activity
@@ -44,6 +44,13 @@ class Driver:
     @property
     def is_readable(self) -> bool:
         return all(len(part) >= _FEWEST_SAMPLES for part in self.parts)
+
+    @property
+    def share_in_a_model(self) -> float:
+        """A line that only makes tensors may be that of a start-up."""
+        in_the_framework = self.samples.of("model")
+        called = sum(has_frame(each.calls, known.CALLS_A_MODEL) for each in in_the_framework)
+        return (called + len(self.samples.of("backward"))) / max(len(self.samples), 1)
 
     @property
     def is_evaluating(self) -> bool:

@@ -31,14 +31,21 @@ class Wait(NamedTuple):
     is_settled: bool = True  # false until it has been seen to be a habit
 
 
-def wait_in(drivers: Sequence[Driver], *, evaluation_counts: bool = False) -> Wait | None:
+def wait_in(drivers: Sequence[Driver], *, is_young: bool = False, evaluation_counts: bool = False) -> Wait | None:
     if any(each.is_starting or (each.is_evaluating and not evaluation_counts) for each in drivers):
         return None
     if straggler := _straggler([each for each in drivers if each.is_readable]):
         return straggler
     waits = (_own_wait(each) if each.is_readable else _seen_in_the_workers(each) for each in drivers)
     longest = max(filter(None, waits), key=lambda wait: wait.share, default=None)
-    return longest and longest._replace(ranks_waiting=_other_tasks_waiting(longest.driver))
+    if longest is None or (is_young and _precedes_the_model(longest)):
+        return None
+    return longest._replace(ranks_waiting=_other_tasks_waiting(longest.driver))
+
+
+def _precedes_the_model(wait: Wait) -> bool:
+    """A pass for the data's statistics, or over batches seen before a restart, may give the GPU a little work too."""
+    return wait.samples.share_in(known.TORCH_LOADER) > 0.5 and not (wait.driver.steps or wait.driver.share_in_a_model)
 
 
 def _own_wait(driver: Driver) -> Wait | None:

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from gpuwhy.diagnosis.card_load import has_pulses, mean
+from gpuwhy.diagnosis.card_load import has_pulses
 from gpuwhy.diagnosis.drivers import COMPUTES, Driver
-from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, Samples, has_frame
-from gpuwhy.knowledge import stack_activities as known
+from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, Samples
 from gpuwhy.knowledge.gpu_variables import Grant
 
 LONGEST_START_SECONDS = 600
@@ -42,13 +41,8 @@ def as_a_waste(unused: Unused, drivers: Sequence[Driver]) -> Unused | None:
     uses_none = len(unused.gpus) == unused.given
     for driver in drivers if uses_none else ():
         in_the_model = driver.samples.of(*ON_THE_MODEL)
-        # A line that only makes tensors may be that of a start-up.
-        share = mean(
-            each.activity == "backward" or (each.activity == "model" and has_frame(each.calls, known.CALLS_A_MODEL))
-            for each in driver.samples
-        )
         computes = driver.profile.cpu.wanted >= COMPUTES
-        if driver.is_readable and share >= 0.5 and computes and not has_pulses(driver.readings):
+        if driver.is_readable and driver.share_in_a_model >= 0.5 and computes and not has_pulses(driver.readings):
             return unused._replace(driver=driver, samples=in_the_model, model_is_on_the_cpu=True)
     if unused.grant not in _PAID_FOR or not drivers or (uses_none and drivers[0].readings):
         return None

@@ -8,7 +8,7 @@ from gpuwhy.diagnosis.card_load import WAITS_BELOW, busy, by_gpu, demand, has_pu
 from gpuwhy.diagnosis.drivers import COMPUTES, Driver, drivers_of
 from gpuwhy.diagnosis.gpu_wait import wait_in
 from gpuwhy.diagnosis.stack_activity import ON_THE_MODEL, WAITS
-from gpuwhy.diagnosis.unused_gpus import as_a_waste, without_work
+from gpuwhy.diagnosis.unused_gpus import LONGEST_START_SECONDS, as_a_waste, without_work
 from gpuwhy.engine.slowness import DOES, Scene, at, card_warnings, named_gpus, unused_warning, wait_warning, who
 from gpuwhy.engine.verdict import diagnose
 from gpuwhy.host import live
@@ -112,7 +112,7 @@ def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Ite
     is_under_way = computes and seen.age_seconds >= _SHORTEST_START_SECONDS
     if unused and is_under_way and (waste := as_a_waste(unused._replace(seconds=seen.seconds), drivers)):
         yield unused_warning(waste._replace(grant=waste.grant if grant else None), scene)
-    if (wait := wait_in(drivers)) and wait.is_settled:
+    if (wait := wait_in(drivers, is_young=seen.age_seconds < LONGEST_START_SECONDS)) and wait.is_settled:
         yield wait_warning(wait, scene)
 
 

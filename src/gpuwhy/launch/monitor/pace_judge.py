@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from gpuwhy.diagnosis.card_load import by_gpu, has_pulses
 from gpuwhy.diagnosis.drivers import drivers_of
-from gpuwhy.diagnosis.gpu_wait import wait_in
+from gpuwhy.diagnosis.gpu_wait import Wait, wait_in
 from gpuwhy.diagnosis.unused_gpus import LONGEST_START_SECONDS, Unused, as_a_waste
 from gpuwhy.engine.slowness import Scene, card_warnings, named_gpus, unused_warning, wait_warning
 from gpuwhy.host.readings import own_pids
@@ -65,7 +65,8 @@ class PaceJudge:
         grant = "reserved" if record.gpus_requested else grant_of(variables, len(record.visible or ()))
         self._disuse = Disuse(sampler, pids, record.visible or (), grant)
         self._waiting: dict[int, Waiting] = {}
-        self._looked_at, self._printed = time.monotonic() - (time.time() - (record.started or 0)), 0
+        self._started = time.monotonic() - (time.time() - (record.started or 0))
+        self._looked_at, self._printed = self._started, 0
         self._while_stepping, self._while_unused = _Turns(), _Turns()
         self._told: set[str] = set()
 
@@ -124,14 +125,18 @@ class PaceJudge:
             unused = self._unused_for(_UNUSED_SECONDS)
             if unused and (waste := as_a_waste(unused, drivers_of([stretch]))):
                 return self._tell(unused_warning(waste, self._scene))
-            is_long = any(each.is_most_of_the_job for each in self._waiting.values())
-            wait = wait_in(drivers_of(seen), evaluation_counts=is_long) if self._told.isdisjoint(_WAITS) else None
+            wait = self._wait_in(seen) if self._told.isdisjoint(_WAITS) else None
             if wait is None:
                 self._note_blindness(stretch)
                 break
             if len(seen) > 1 and wait.is_settled:
                 return self._tell(wait_warning(wait, self._scene))
         turns.missed(len(seen[-1].profiles))
+
+    def _wait_in(self, seen: list[Stretch]) -> Wait | None:
+        is_young = time.monotonic() - self._started < LONGEST_START_SECONDS
+        is_long = any(each.is_most_of_the_job for each in self._waiting.values())
+        return wait_in(drivers_of(seen), is_young=is_young, evaluation_counts=is_long)
 
     def _note_blindness(self, stretch: Stretch) -> None:
         if stretch.profiles and not any(each.threads for each in stretch.profiles):
