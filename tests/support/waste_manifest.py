@@ -306,7 +306,7 @@ HEALTHY = [
     # 4 s of compressing every 25 s
     Job(
         "rank_0_saves",
-        f"{torchrun(2, 29615)} {BUSY_RANKS} --save-every 36",
+        f"{torchrun(2, 29615)} {BUSY_RANKS} --save-every 24",
         f"{SMALL_BUSY_RANKS} --save-every 15",
         ALONE,
         shows="Saved",
