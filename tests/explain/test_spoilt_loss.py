@@ -72,7 +72,7 @@ def test_trainer_logs_zero_for_a_loss_that_is_not_finite():
 
 
 @pytest.mark.parametrize(
-    ("printed", "shown"), [("'8e-05'", "8e-05"), ("8.333333333333333e-05", "8.333e-05"), ("0.0125", "0.0125")]
+    ("printed", "shown"), [("'8e-05'", "8e-05"), ("8.333333333333333e-05", "8.3333333333e-05"), ("0.0125", "0.0125")]
 )
 def test_a_small_part_of_an_epoch_keeps_its_exponent(printed, shown):
     lines = [f"{{'loss': '0', 'grad_norm': 'nan', 'epoch': {epoch}}}" for epoch in (printed, 0.1, 0.2, 0.3)]

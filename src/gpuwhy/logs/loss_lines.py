@@ -27,7 +27,7 @@ _BEFORE_A_COUNT = rf"{_QUOTE}[ :=#\[(]{{0,4}}{_QUOTE}"
 _DIGITS = r"\d{1,12}(?:,\d{3})*(?:\.\d+)?"
 _COUNT = rf"{_BEFORE_A_COUNT}({_DIGITS})"
 _STEP = rf"(?<![a-z/])(?:step|iter(?:ation)?|itr|batch(?:_idx)?|num_updates|update)s?{_COUNT}(?!\.|\d| ?m?s\b)"
-_EPOCH = rf"(?<![a-z])(?:epoch|ep)(?:\(train\))?{_BEFORE_A_COUNT}({_DIGITS}(?:e[-+]\d+)?)"  # Trainer's 8e-05
+_EPOCH = rf"(?<![a-z])(?:epoch|ep)(?:\(train\))?{_BEFORE_A_COUNT}({_DIGITS}(?:e[-+]\d\d)?)"  # Trainer's 8e-05
 _OTHER_ROUNDS = rf"(?<![a-z])(?:episode|generation|round|trial|timestep|rollout)s?{_COUNT}|^{_NUMBER}$"
 _COUNTER = r"(?<![\w./])(\d{1,9}) ?/ ?(\d{1,9})(?![\w./])( \[(?!\s*\d+ ?/))?"  # a progress bar's goes on with a bracket
 _IS_NO_STEP = r"\bskip(?:ping|ped|s)?\b(?![ a-z_]{0,12}[:=] ?\d)|\bignoring\b|lr.?find|finding best"
@@ -106,7 +106,10 @@ def tidied(line: str) -> str:
 
 def epoch_in(line: str) -> str | None:
     found = compiled(_EPOCH).search(line)
-    return (f"{float(found[1].replace(',', '')):.4g}" if found[1][12:] else found[1]) if found else None
+    if found is None:
+        return None
+    digits, mark, exponent = found[1].partition("e")
+    return digits[:12] + mark + exponent
 
 
 def is_spoilt(line: LossLine) -> bool:
