@@ -29,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="logs, folders or records of one job; - for standard input. Without any: your latest failure under `run`",
     )
     parser.add_argument("--each", action="store_true", help="treat each path as a job of its own, and group by cause")
+    parser.add_argument(
+        "--follow", action="store_true", help="keep reading files that grow, or a pipe, and report each new fault"
+    )
     parser.add_argument("--live", action="store_true", help="add this machine's GPUs as they are now")
     parser.add_argument("--list", action="store_true", help="list your recent runs")
     parser.add_argument(
@@ -41,6 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.follow:
+        from gpuwhy.cli import follow
+
+        return follow.main(options)
     if options.pid or options.seconds:
         return _explain_running(options)
     if options.list:
