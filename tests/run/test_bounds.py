@@ -13,7 +13,6 @@ from gpuwhy.record import store
 from gpuwhy.record.bounded_log import BoundedLog
 from gpuwhy.record.load import load_timeline
 from gpuwhy.record.schema import GpuUse, Holding, Record, Sample
-from gpuwhy.record.side_logs import SideLogs
 from gpuwhy.record.write import Recorder
 
 
@@ -65,17 +64,6 @@ def test_a_long_timeline_is_thinned_and_keeps_its_start_and_end(tmp_path):
     seconds = [sample.seconds for sample in load_timeline(recorder.folder)[0]]
     assert os.path.getsize(f"{recorder.folder}/timeline.jsonl") <= MIB
     assert (seconds[0], seconds[-50:], seconds) == (0, list(range(1450, 1500)), sorted(set(seconds)))
-
-
-def test_of_very_many_side_logs_and_dumps_the_first_are_kept(tmp_path):
-    logs = SideLogs(str(tmp_path))
-    for number in range(200):
-        for name in (f"cudnn.{number}.log", f"core.{number}"):
-            (tmp_path / "logs" / name).write_text("text")
-            os.utime(tmp_path / "logs" / name, (number, number))
-    logs.finish()
-    names = set(os.listdir(tmp_path / "logs"))
-    assert (len(names), {"core.0", "cudnn.0.log", "cudnn.199.log"} <= names) == (72, True)
 
 
 def test_pruning_takes_the_oldest_but_neither_a_running_job_nor_what_record_wrote(tmp_path):

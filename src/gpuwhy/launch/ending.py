@@ -53,7 +53,7 @@ class Ending(NamedTuple):
             xids = self._read_kernel()
         warnings = [*self._lost_output(), *self._leftovers()]
         recorder.note(*warnings)
-        recorder.close()
+        recorder.close(outlived=bool(self.process.pids()))
         record = recorder.record
         shown = False
         if record.failed or (not record.interrupted and (xids or self._left_anything_to_read())):

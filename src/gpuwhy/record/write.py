@@ -116,15 +116,15 @@ class Recorder:
             with contextlib.suppress(OSError):
                 store.prune(store.new_entry(self.record.command, self.record.cwd, self.folder))
 
-    def close(self) -> None:
-        """Writes all that is left. After this, `save_record` writes later changes."""
+    def close(self, outlived: bool = False) -> None:
+        """Writes all that is left; `save_record` writes later changes. Processes may have `outlived` the job."""
         self._closing.set()
         self._wake.set()
         self._thread.join()
         self._save(final=True)
         if self.side_logs:
             with self._writing():
-                self.side_logs.finish()
+                self.side_logs.finish(outlived)
 
     def discard(self) -> None:
         """For a command that could not be started."""
