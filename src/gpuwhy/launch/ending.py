@@ -54,6 +54,7 @@ class Ending(NamedTuple):
         warnings = [*self._lost_output(), *self._leftovers()]
         recorder.note(*warnings)
         recorder.close(outlived=bool(self.process.pids()))
+        warnings += self._cut_record()
         record = recorder.record
         shown = False
         if record.failed or (not record.interrupted and (xids or self._left_anything_to_read())):
@@ -113,6 +114,12 @@ class Ending(NamedTuple):
             ReportWarning("launch.output_lost", f"some of the job's output could not be written: {why}")
             for why in errors
         ]
+
+    def _cut_record(self) -> list[ReportWarning]:
+        folder, error = self.recorder.folder, self.recorder.error
+        if folder is None or error is None or isinstance(error, FileNotFoundError):  # someone has removed it
+            return []
+        return [ReportWarning("launch.no_record", f"this run's record was cut short ({error.strerror}): {folder}")]
 
     def _leftovers(self) -> list[ReportWarning]:
         held = [(use.gpu, each) for use in self.recorder.record.after or () for each in use.holders if each.descendant]

@@ -39,7 +39,7 @@ def with_its_cures(warning: ReportWarning, recorder: Recorder) -> ReportWarning:
 
 def _facts_in_memory(recorder: Recorder) -> list[Fact]:
     folder = recorder.folder or "record"
-    facts = record_facts(folder, recorder.record, parse_timeline(recorder.timeline()))
+    facts = record_facts(folder, recorder.record._replace(cut=None), parse_timeline(recorder.timeline()))
     with contextlib.suppress(InputError):
         facts += read_text(recorder.output.text().decode(errors="replace"), os.path.join(folder, OUTPUT_FILE))
     return facts
@@ -57,7 +57,9 @@ def add_history(recorder: Recorder) -> None:
 
 def show(recorder: Recorder, mid_line: bool, shared_folder: str | None) -> None:
     report = diagnose(recorder)
-    notes = [f"the record is {shlex.quote(recorder.folder)}"] if recorder.folder and recorder.error is None else []
+    error, folder = recorder.error, recorder.folder
+    cut = f", but it was cut short ({error.strerror})" if error else ""
+    notes = [f"the record is {shlex.quote(folder)}{cut}"] if folder and os.path.isdir(folder) else []
     task = recorder.record.task
     if is_one_of_several(task):
         whole = f"run: gpuwhy explain {shlex.quote(shared_folder)}" if shared_folder else "launch with --record DIR"

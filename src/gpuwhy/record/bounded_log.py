@@ -1,15 +1,18 @@
 """A log of bounded size: its start, its end, and what surrounds the first errors of each kind in between."""
 
-import os
+import contextlib
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
 
 from gpuwhy.model.units import KIB, MIB
+from gpuwhy.record.whole_writes import append_whole, replace_whole
+from gpuwhy.record.whole_writes import private as private
 
 _BLOCK = 256 * KIB
 _BEFORE, _AFTER, _LINE = 8 * KIB, 4 * KIB, KIB  # kept around an error; and once the room for that is spent
 _TIMES_EACH = 3
+_NO_ROOM = b"\n[gpuwhy left out some bytes here, for which the disk had no room]\n"
 
 Finder = Callable[[bytes], list[tuple[int, int]]]  # to (offset, kind) of the first error of each kind
 
@@ -65,14 +68,21 @@ class BoundedLog:
             data = self._text() if afresh else self._last(new)
         if self._path is None or not (data or final):
             return False
-        target = self._path + ".new" if afresh else self._path
-        self._saved_until = -1  # if this fails half way, the next attempt starts afresh
-        with open(target, "wb" if afresh else "ab", opener=private) as file:
-            file.write(data)
-        if afresh:
-            os.replace(target, self._path)
+        (replace_whole if afresh else append_whole)(self._path, data)
         self._saved_until, self._file_bytes = until, len(data) + (0 if afresh else self._file_bytes)
         return afresh
+
+    def save_abridged(self, most_bytes: int) -> None:
+        """For a disk that would not take the rest: appends what surrounds its first error, and its end."""
+        with self._lock:
+            is_at_hand = self._saved_until >= self._end_from
+            start = min(self._saved_until, self._end_bytes // 4)  # so far, the text is the output itself
+            rest = self._last(self.total_bytes - self._saved_until) if is_at_hand else self._text()[start:]
+        first = min(self._find(rest), default=(len(rest), 0))[0]
+        for room in (most_bytes, most_bytes // 8, most_bytes // 64):
+            with contextlib.suppress(OSError):
+                return append_whole(self._path, _abridged(rest, first, room)) if self._path else None
+        return None
 
     def _last(self, count: int) -> bytes:
         data = self._open if count <= len(self._open) else b"".join((*self._blocks, self._open))
@@ -113,5 +123,9 @@ class BoundedLog:
             self._kept_until = base + high
 
 
-def private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def _abridged(text: bytes, first_error: int, room: int) -> bytes:
+    """In whole lines, with a mark at each gap."""
+    around = max(0, first_error - room // 4)
+    parts = [text[-room:]] if around >= len(text) - room else [text[around : around + room // 2], text[-room // 2 :]]
+    parts[:-1] = [part.rpartition(b"\n")[0] for part in parts[:-1]]
+    return b"".join(_NO_ROOM + part[part.find(b"\n") + 1 :] for part in parts)

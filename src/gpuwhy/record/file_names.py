@@ -5,4 +5,5 @@ STACKS_FILE, NODE_FILE = "stacks.json", "node.json"
 SIDE_LOGS, FLIGHT_FOLDER, INSIDE_FOLDER = "logs", "flight", "inside"
 FLIGHT_BACKENDS = ("nccl", "nccl2", "nccl-lazy", "gloo")  # each dump is named BACKEND_rank_N
 WATCH_PREFIX = ".watch-"
-MARK_PREFIXES = (WATCH_PREFIX, ".reported-")  # what the tasks of a launch leave for one another
+SPARE_FILE, CUT_PREFIX = ".spare", ".cut-"
+MARK_PREFIXES = (WATCH_PREFIX, ".reported-", SPARE_FILE, CUT_PREFIX)  # what launches leave for gpuwhy alone

@@ -14,6 +14,7 @@ from gpuwhy.model.findings import Unchecked
 from gpuwhy.model.units import MIB, show_size
 from gpuwhy.record.file_names import RECORD_FILE, TIMELINE_FILE
 from gpuwhy.record.schema import FORMAT, Record, Sample
+from gpuwhy.record.spare_room import with_mark
 
 MOST_BYTES = 16 * MIB
 _LARGEST_NUMBER = 1 << 62
@@ -26,6 +27,8 @@ def load_record(folder: str | os.PathLike[str], only: Collection[str] = Record._
     """Raises InputError if nothing can be read. A damaged field is left out, and named under `unchecked`."""
     path = os.path.join(folder, RECORD_FILE)
     fields, problems = _parse(_read(path))
+    if isinstance(fields, dict) and (fields.get("status") is None or fields.get("cut")):
+        fields = with_mark(fields, folder)
     if not isinstance(fields, dict) or not fields:
         raise InputError(f"{path} is not a record of gpuwhy's, or is damaged")
     record = {}

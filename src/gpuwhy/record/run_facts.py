@@ -115,6 +115,8 @@ def record_facts(folder: str, record: Record, samples: Sequence[Sample]) -> list
     # Anyone can write a record, so it gives no command to paste.
     facts += (each._replace(fix=tuple(Step(step.text) for step in each.fix)) for each in record.warnings)
     facts += record.unchecked
+    if record.cut:
+        facts.append(Unchecked("part of the record", f"it was cut short ({record.cut})"))
     if record.status is None:
         facts.append(NOT_ENDED._replace(why=f"{RECORD_FILE} is damaged") if is_damaged(record) else NOT_ENDED)
     background = Background(
@@ -223,6 +225,8 @@ def _faults(path: str, record: Record, samples: Sequence[Sample]) -> Iterator[Fa
 
 
 def _notes(record: Record) -> Iterator[str]:
+    if record.cut:
+        yield f"this record was cut short ({record.cut}), so the job's error may be missing from it"
     if record.changes is not None:
         more = len(record.changes) - _MOST_CHANGES
         listed = "; ".join(record.changes[:_MOST_CHANGES]) + (

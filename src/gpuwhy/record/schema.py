@@ -111,6 +111,7 @@ class Record(NamedTuple):
     last_success: str | None = None  # that run's record
     warnings: tuple[ReportWarning, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
+    cut: str | None = None  # why part of the record could not be written
 
 
 def to_json(value: Any) -> Any:

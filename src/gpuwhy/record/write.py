@@ -13,11 +13,13 @@ from gpuwhy.host.threads import start_thread
 from gpuwhy.model.findings import ReportWarning, Unchecked
 from gpuwhy.model.units import MIB
 from gpuwhy.record import store
-from gpuwhy.record.bounded_log import BoundedLog, private
-from gpuwhy.record.file_names import OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE
+from gpuwhy.record.bounded_log import BoundedLog
+from gpuwhy.record.file_names import OUTPUT_FILE, RECORD_FILE, SIDE_LOGS, TIMELINE_FILE
 from gpuwhy.record.schema import Record, Sample, to_json
 from gpuwhy.record.side_logs import SideLogs
+from gpuwhy.record.spare_room import FOR_LOGS, FOR_THE_RECORD, SpareRoom
 from gpuwhy.record.thinning import Line, thinned
+from gpuwhy.record.whole_writes import append_whole, replace_whole
 
 _MOST_TIMELINE_BYTES = MIB
 _IDLE_SECONDS, _PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 0.1, 0.5
@@ -32,7 +34,8 @@ class Recorder:
         self.record = record
         self.folder: str | None = None
         self.side_logs: SideLogs | None = None
-        self.error: OSError | None = None  # why the record is missing, or not whole
+        self._errors: dict[str, OSError] = {}  # by the name of each file that is not as it should be
+        self._unwritten: dict[str, bytes] = {}
         self.last_output = time.time()
         self.is_explained: Callable[[], bool] = lambda: False  # already, by this task or another
         self._in_history = parent is None
@@ -43,13 +46,19 @@ class Recorder:
         self._samples: list[Line] = []
         self._timeline_bytes = 0
         self._samples_saved: int | None = 0  # None once they have been thinned
-        with self._writing():
+        with self._writing(SIDE_LOGS):
             self.folder = task_folder(parent, record) if parent else store.new_entry(record.command, record.cwd)
             self.side_logs = SideLogs(self.folder)
+        self._spare = SpareRoom(self.folder) if self.folder else None
         if not (is_one_of_several(record.task) and record.task.rank):
             self.enter_history()
         self.output = BoundedLog(self.folder and os.path.join(self.folder, OUTPUT_FILE))
         self._thread = start_thread(self._keep_saving)
+
+    @property
+    def error(self) -> OSError | None:
+        """Why the record is missing, or is not whole at present."""
+        return next(iter(self._errors.copy().values()), None)
 
     def update(self, **fields: Any) -> None:
         with self._lock:
@@ -103,11 +112,10 @@ class Recorder:
     def write(self, name: str, data: bytes) -> None:
         """Replaces a file of the record in one step."""
         if self.folder:
-            path = os.path.join(self.folder, name)
-            with self._writing():
-                with open(path + ".new", "wb", opener=private) as file:
-                    file.write(data)
-                os.replace(path + ".new", path)
+            self._unwritten[name] = data
+            with self._writing(name):
+                replace_whole(os.path.join(self.folder, name), data)
+                self._unwritten.pop(name, None)
 
     def enter_history(self) -> None:
         """Lets `gpuwhy explain` find a record that is elsewhere."""
@@ -121,10 +129,21 @@ class Recorder:
         self._closing.set()
         self._wake.set()
         self._thread.join()
-        self._save(final=True)
+        if self._spare:
+            self._spare.give_back(but_bytes=FOR_THE_RECORD)
+        self._save_record()
+        for name, data in self._unwritten.copy().items():
+            self.write(name, data)
+        self._save_output(final=True)
+        if OUTPUT_FILE in self._errors:
+            self.output.save_abridged(FOR_LOGS * 3 // 4)
+        self._save_timeline()
         if self.side_logs:
-            with self._writing():
+            with self._writing(SIDE_LOGS):
                 self.side_logs.finish(outlived)
+        if self._spare:
+            self._spare.give_back()
+        self.save_record()
 
     def discard(self) -> None:
         """For a command that could not be started."""
@@ -135,42 +154,73 @@ class Recorder:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def save_record(self) -> None:
-        record = self.record
-        if record is not self._saved:
-            self.write(RECORD_FILE, json.dumps(to_json(record), indent=1).encode() + b"\n")
-            self._saved = record
+        """After `close`. What the disk will not take of the job's end is left in a file's name."""
+        self._save_record()
+        if self._spare and RECORD_FILE in self._errors:
+            self._spare.mark(self.error, self.record)
+        elif self._spare:
+            self._spare.remove()
 
     def _keep_saving(self) -> None:
         eager_until = time.monotonic() + _EAGER_SECONDS
+        self._save_record()
+        if self._spare:
+            self._spare.set_aside()
         while not self._closing.is_set():
             self._wake.clear()
-            rewrote = self._save()
+            self._save_timeline()
+            rewrote = self._save_output()
+            self._save_record()
+            if self._spare:
+                self._spare.mark(self.error, self.record)
             if self.side_logs:
                 with contextlib.suppress(OSError):
                     self.side_logs.trim()
             self._closing.wait(_LONG_PAUSE_SECONDS if rewrote or time.monotonic() > eager_until else _PAUSE_SECONDS)
             self._wake.wait(_IDLE_SECONDS)
 
-    def _save(self, final: bool = False) -> bool:
-        self.save_record()
+    def _save_record(self) -> None:
+        others = [error for name, error in self._errors.copy().items() if name != RECORD_FILE]
+        if (cut := _reason(others[0]) if others else None) != self.record.cut:
+            self.update(cut=cut)
+        record = self.record
+        if self.folder and record is not self._saved:
+            with self._writing(RECORD_FILE):
+                data = json.dumps(to_json(record), indent=1).encode() + b"\n"
+                replace_whole(os.path.join(self.folder, RECORD_FILE), data)
+                self._saved = record
+
+    def _save_timeline(self) -> None:
         with self._lock:
             saved, self._samples_saved = self._samples_saved, len(self._samples)
             lines = b"".join(each.text for each in self._samples[saved:])
-        if saved is None:
-            self.write(TIMELINE_FILE, lines)
-        elif lines and self.folder:
-            with self._writing(), open(os.path.join(self.folder, TIMELINE_FILE), "ab", opener=private) as file:
-                file.write(lines)
-        with self._writing():
+        if lines and self.folder:
+            with self._writing(TIMELINE_FILE):
+                (replace_whole if saved is None else append_whole)(os.path.join(self.folder, TIMELINE_FILE), lines)
+            with self._lock:
+                if TIMELINE_FILE in self._errors and self._samples_saved is not None:
+                    self._samples_saved = saved
+
+    def _save_output(self, final: bool = False) -> bool:
+        """True if that was dear."""
+        with self._writing(OUTPUT_FILE):
             return self.output.save(final)
         return True
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, name: str) -> Iterator[None]:
         try:
             yield
+            self._errors.pop(name, None)
         except OSError as error:
-            self.error = error
+            if self.folder and not self._errors:  # the job's processes write into the record too, and never try again
+                why = f"for a time, nothing could be written to the record ({_reason(error)})"
+                self.note(Unchecked("some of the side logs, and of what the hook saw", why))
+            self._errors[name] = error
+
+
+def _reason(error: OSError) -> str:
+    return error.strerror or str(error)
 
 
 def task_folder(parent: str, record: Record) -> str:
