@@ -237,3 +237,46 @@ def test_two_users_see_and_cannot_remove_each_other_s_claims(monkeypatch):
                 next(Path(parent, "locks").iterdir()).unlink()
             os.close(posting.file)
             assert board.read() == []
+
+
+def test_a_child_that_keeps_the_reservation_is_named_at_the_end_and_in_later_refusals(machine):
+    machine.add_gpus()
+    with running(["sh", "-c", "for _ in 1 2; do sleep 600 >/dev/null 2>&1 & echo $!; done"], "--gpus", "1") as process:
+        output, warning = process.communicate()
+        first, second = output.split()
+        assert (
+            f"pid {first} (sleep" in warning and f"keep GPU 0 reserved (to end them: kill {first} {second})" in warning
+        )
+        for pid in (first, second):
+            until(lambda: claims("held")[0].heirs[:1] == (int(pid),))  # noqa: B023
+            refusal = run(HOLD, "--gpus", "1").stderr
+            assert f"reserved by pid {pid} (sleep" in refusal and f"pid {process.pid} " not in refusal
+            os.kill(int(pid), signal.SIGKILL)
+        until(is_free)
+
+
+def test_a_child_that_follows_the_job_at_once_is_not_warned_of(machine):
+    machine.add_gpus()
+    result = run(["sh", "-c", "sleep 0.1 >/dev/null 2>&1 &"], "--gpus", "1")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_waiter_is_told_when_only_a_leftover_is_in_its_way(machine):
+    machine.add_gpus()
+    with contextlib.ExitStack() as stack:
+        holder = stack.enter_context(running(["sh", "-c", "sleep 600 & echo $!; read x"], "--gpus", "1"))
+        child = int(holder.stdout.readline())
+        waiter = queued(stack)
+        assert f"pid {holder.pid} (gpuwhy" in waiter.stderr.readline()
+        print(file=holder.stdin, flush=True)
+        assert f"pid {child} (sleep" in waiter.stderr.readline() + waiter.stderr.readline()
+
+
+def test_a_share_that_a_leftover_has_allocated_does_not_count_twice(machine):
+    machine.add_gpus()
+    with running(
+        job("os.fork() or (allocate(30 * GIB), print(), input())"), "--gpus", "1", "--min-free", "50G"
+    ) as left:
+        left.stdout.readline(), left.wait()
+        until(lambda: claims("held")[0].heirs)
+        assert (is_free(30 * GIB), is_free(29 * GIB)) == (False, True)

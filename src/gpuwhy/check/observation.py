@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpuwhy.check.overview import overview
+from gpuwhy.check.reservations import read_reservations
 from gpuwhy.diagnosis.readiness import is_foreign
 from gpuwhy.host import kernel_ring
 from gpuwhy.host.installed_software import read_software, with_all_code, with_results
@@ -32,6 +33,7 @@ def observe(nvml: Nvml, python: str | None, quick: bool, limit_seconds: float) -
     machine = read_machine(snapshot, variables, () if isinstance(kernel, Unknown) else kernel)
     if isinstance(kernel, Unknown) and machine.gpus:
         unchecked.append(Unchecked("recent Xids in the kernel log", kernel.reason))
+    reservations = read_reservations(snapshot, machine, warn=quick)  # real work says itself which GPUs it passed over
     if software:
         software = with_all_code(software, [gpu.capability for gpu in machine.gpus if gpu.capability])
     results: list[ProbeResult] = []
@@ -47,7 +49,8 @@ def observe(nvml: Nvml, python: str | None, quick: bool, limit_seconds: float) -
         unchecked += [*unprobed, *inconclusive]
     unchecked[:0] = _unseen(machine, software, results)
     facts = live_facts(snapshot=snapshot) if snapshot.failure is None else []
-    facts += [*_descriptions(machine, software), *_variables(variables), overview(machine, software, results)]
+    facts += [*_descriptions(machine, software), *_variables(variables)]
+    facts += [overview(machine, software, results, reservations.states), *reservations.facts]
     return [*facts, Inspection(machine, software, tuple(results), tuple(failures), tuple(unchecked))]
 
 

@@ -1,7 +1,7 @@
 """The short tables that `check` shows beside its verdict."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gpuwhy.model.findings import Background, Table
 from gpuwhy.model.installed import MAIN_LIBRARIES, Framework, LoadedLibrary, ProbeResult, Software
@@ -9,8 +9,11 @@ from gpuwhy.model.machine_state import GpuState, Machine
 from gpuwhy.model.units import show_size, show_version
 
 
-def overview(machine: Machine, software: Software | None, results: Sequence[ProbeResult]) -> Background:
-    rows = [("driver", _driver(machine)), *((gpu.label, _gpu(gpu)) for gpu in machine.gpus)]
+def overview(
+    machine: Machine, software: Software | None, results: Sequence[ProbeResult], claimed: Mapping[int, str]
+) -> Background:
+    """`claimed` says which GPUs are reserved or awaited, by their position."""
+    rows = [("driver", _driver(machine)), *((gpu.label, _gpu(gpu, claimed.get(gpu.position))) for gpu in machine.gpus)]
     if host := _host(machine):
         rows.append(("host", host))
     if software:
@@ -36,15 +39,16 @@ def _driver(machine: Machine) -> str:
     return machine.driver + (f", for CUDA up to {show_version(machine.cuda)}" if machine.cuda else "")
 
 
-def _gpu(gpu: GpuState) -> str:
+def _gpu(gpu: GpuState, claimed: str | None) -> str:
     if gpu.trouble:
         return gpu.reason
     parts = [gpu.name, gpu.capability and f"capability {show_version(gpu.capability)}"]
     if gpu.total_bytes and gpu.free_bytes is not None:
         parts.append(f"{show_size(gpu.free_bytes)} of {show_size(gpu.total_bytes)} free")
-    use = "full" if gpu.is_full else "in use" if gpu.users else "idle" if gpu.users_known else None
+    use = "full" if gpu.is_full else "in use" if gpu.users else "idle" if gpu.users_known and not claimed else None
     parts += [
         "hidden" if gpu.job_index is None else use,
+        claimed,
         None if gpu.compute_mode in (None, "default") else f"{gpu.compute_mode} mode",
         None if gpu.mig_instances is None else f"MIG instances: {gpu.mig_instances}",
         f"remapped rows: {gpu.remapped_rows}" if gpu.remapped_rows else None,

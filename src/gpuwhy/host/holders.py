@@ -74,6 +74,11 @@ def users_of(gpu: Gpu, driver: str | None, ignoring: Collection[int] = ()) -> tu
     return tuple(held for held in Job().holders(gpu, driver) if is_working(held) and held.pid not in ignoring)
 
 
+def identified(pid: int) -> Holding:
+    """A process by its name and owner."""
+    return Job()._identify(pid, real_pids=True)
+
+
 def _short_name(process: processes.Process) -> str:
     """The program and its script. Arguments may hold secrets, and are left out."""
     if process.name.startswith("python"):

@@ -4,12 +4,13 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpuwhy.host.kernel_ring import KernelLine, KernelLog
 from gpuwhy.host.task_place import speaks_first
 from gpuwhy.launch import console
+from gpuwhy.launch.leftovers import leftover_warnings
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
 from gpuwhy.launch.monitor.process_tracker import Tracker
 from gpuwhy.launch.monitor.waste_watch import WasteWatch
@@ -18,10 +19,8 @@ from gpuwhy.launch.process.channels import Channel
 from gpuwhy.launch.process.job_process import JobProcess
 from gpuwhy.model.facts import Unknown
 from gpuwhy.model.findings import ReportWarning, Unchecked
-from gpuwhy.model.units import show_size
 from gpuwhy.record import store
 from gpuwhy.record.file_names import KERNEL_FILE
-from gpuwhy.record.gpu_facts import show_holder
 from gpuwhy.record.write import Recorder
 
 _INTERRUPT_SECONDS = 10  # a job that fails this soon after Ctrl-C failed of it
@@ -39,7 +38,8 @@ class Ending(NamedTuple):
     kernel_log: KernelLog
     oom_kills_before: int | None
 
-    def conclude(self) -> None:
+    def conclude(self, still_reserved: Sequence[int]) -> None:
+        """`still_reserved` are the GPUs that what is left of the job keeps."""
         recorder, ended = self.recorder, time.monotonic()
         for channel in set(self.channels.values()):
             channel.drain()
@@ -51,7 +51,8 @@ class Ending(NamedTuple):
         xids = False
         with recorder.shielded("the kernel log"):
             xids = self._read_kernel()
-        warnings = [*self._lost_output(), *self._leftovers()]
+        leftovers = leftover_warnings(recorder.record.after or (), still_reserved, self.process.pids, ended)
+        warnings = [*self._lost_output(), *leftovers]
         recorder.note(*warnings)
         recorder.close(outlived=bool(self.process.pids()))
         warnings += self._cut_record()
@@ -120,20 +121,6 @@ class Ending(NamedTuple):
         if folder is None or error is None or isinstance(error, FileNotFoundError):  # someone has removed it
             return []
         return [ReportWarning("launch.no_record", f"this run's record was cut short ({error.strerror}): {folder}")]
-
-    def _leftovers(self) -> list[ReportWarning]:
-        held = [(use.gpu, each) for use in self.recorder.record.after or () for each in use.holders if each.descendant]
-        alive = set(self.process.pids()) if held else set()
-        return [
-            ReportWarning(
-                "launch.leftover",
-                f"{show_holder(each)} outlived the job, and still holds "
-                f"{show_size(each.used_bytes) if each.used_bytes else 'memory'} on GPU {gpu} "
-                f"(to end it: kill {each.pid})",
-            )
-            for gpu, each in held
-            if each.pid in alive
-        ]
 
     def _left_anything_to_read(self) -> bool:
         side_logs = self.recorder.side_logs

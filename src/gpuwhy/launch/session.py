@@ -138,8 +138,7 @@ class _Session:
                 self._tracker.finish(2)
             if self._plan.rerun:
                 process.end(2)
-            self._hand_over(process.pids())
-            ending.conclude()
+            ending.conclude(self._hand_over(process.pids()))
 
         finish_unless_ended(conclude, ending.apologise)
         return status
@@ -227,14 +226,16 @@ class _Session:
             self._variables[TOKEN_VARIABLE] = f"{self._variables.get(TOKEN_VARIABLE, '')} {token}".strip()
             self._tether = Tether(self._reserved.posting.file, token)
 
-    def _hand_over(self, leftovers: list[int]) -> None:
-        """Frees the GPUs for the next in the queue at once, unless some of the job is still running."""
+    def _hand_over(self, leftovers: list[int]) -> list[int]:
+        """Frees the GPUs for the next in the queue at once. While some of the job still runs, returns them instead."""
         if self._tether:
             self._tether.tell(leftovers)
         if self._reserved and self._tether and leftovers:
             self._reserved.posting = None  # the tether holds it
-        elif self._reserved:
+            return [gpu.position for gpu in self._reserved.gpus]
+        if self._reserved:
             self._reserved.release()
+        return []
 
     def _not_started(self, error: OSError) -> int:
         self._hand_over([])

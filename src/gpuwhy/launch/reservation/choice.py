@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuwhy.host import processes
 from gpuwhy.host.gpus import LINKS, Gpu, Snapshot
-from gpuwhy.host.holders import users_of
+from gpuwhy.host.holders import identified, users_of
 from gpuwhy.host.visibility import openable, visible_gpus
 from gpuwhy.launch.reservation.claims import Claim, is_local
 from gpuwhy.model.errors import UserError
@@ -71,6 +71,11 @@ class Market:
             if waiter.state == "waiting" and waiter.token not in served:
                 self._serve(waiter)
 
+    @property
+    def left_behind(self) -> list[str]:
+        """The claims that only a job's leftover processes keep."""
+        return [claim.token for claim in self._taken if claim.heirs]
+
     def _serve(self, waiter: Claim) -> None:
         """Sets aside what a waiter is about to take; if that is too little, all that it waits for."""
         request = Request(waiter.wanted, waiter.share_bytes)
@@ -101,7 +106,7 @@ class Market:
         elif tenants := self._tenants(gpu, claims):
             return f"is in use: {tenants}"
         waiter = self._awaited.get(gpu.uuid or "")
-        return f"is awaited by {_show_claim(waiter)}, which came first" if waiter else None
+        return f"is awaited by {show_claim(waiter)}, which came first" if waiter else None
 
     def _tenants(self, gpu: Gpu, claims: Sequence[Claim]) -> str:
         holders = sorted(users_of(gpu, self._driver), key=lambda held: -(held.used_bytes or 0))
@@ -111,7 +116,7 @@ class Market:
         ]
         for claim in claims:
             share = "" if claim.share_bytes is None else f"{show_size(claim.share_bytes)} "
-            parts.append(f"{share}reserved by {_show_claim(claim)}")
+            parts.append(f"{share}reserved by {show_claim(claim)}")
         return "; ".join(parts[:6] + ([f"and {len(parts) - 6} more"] if parts[6:] else []))
 
     def _room(self, gpu: Gpu) -> int | None:
@@ -140,15 +145,27 @@ def kept_out(snapshot: Snapshot, variables: Mapping[str, str], request: Request,
 def _allocated_by(claim: Claim, gpu: Gpu) -> int:
     if not is_local(claim):
         return 0
-    return sum(held.used_bytes or 0 for held in gpu.listed if claim.pid in processes.ancestors(held.pid))
+    own = {claim.pid, *claim.heirs}
+    return sum(held.used_bytes or 0 for held in gpu.listed if own & {held.pid, *processes.ancestors(held.pid)})
 
 
-def _show_claim(claim: Claim) -> str:
+def show_claim(claim: Claim) -> str:
     try:
         owner = pwd.getpwuid(claim.uid).pw_name
     except KeyError:
         owner = str(claim.uid)
-    return f"pid {claim.pid} (gpuwhy, user {owner})" if is_local(claim) else f"a container (gpuwhy, user {owner})"
+    if not is_local(claim):
+        return f"a container (gpuwhy, user {owner})"
+    if heirs := list(filter(_exists, claim.heirs)):
+        more = f" and {len(heirs) - 1} more" if heirs[1:] else ""
+        return f"{show_holder(identified(heirs[0])._replace(owner=owner))}{more}, left by a gpuwhy that has ended"
+    if claim.heirs or not _exists(claim.pid):
+        return f"what is left of a job (gpuwhy, user {owner})"
+    return f"pid {claim.pid} (gpuwhy, user {owner})"
+
+
+def _exists(pid: int) -> bool:
+    return processes.is_alive(pid) or processes.belongs_to_another_user(pid)
 
 
 def best_connected(free: Sequence[Gpu], count: int, link: Callable[[int, int], str | None]) -> list[Gpu]:

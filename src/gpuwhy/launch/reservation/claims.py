@@ -10,12 +10,13 @@ import json
 import os
 import stat
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuwhy.host import processes
 
 STALE_SECONDS = 10.0  # a waiter, or a claim not yet confirmed, counts for this long after its last sign of life
-_MOST_BYTES = 1 << 14
+_MOST_BYTES, _MOST_HEIRS = 1 << 14, 64
 
 
 class Claim(NamedTuple):
@@ -28,6 +29,7 @@ class Claim(NamedTuple):
     pid: int
     namespace: str | None
     uid: int = -1  # the file's owner
+    heirs: tuple[int, ...] = ()  # the processes that keep it, now that `pid` has ended
 
 
 def default_folder() -> str:
@@ -39,14 +41,15 @@ def default_folder() -> str:
 
 
 class Board:
-    def __init__(self) -> None:
+    def __init__(self, create: bool = True) -> None:
         """Raises OSError if the folder cannot be used."""
         chosen = os.environ.get("GPUWHY_LOCK_DIR")
         path = chosen or default_folder()
         mask = os.umask(0)  # in one step, or another user could find it closed
         try:
             with contextlib.suppress(FileExistsError):
-                os.mkdir(path, 0o1777)
+                if create:
+                    os.mkdir(path, 0o1777)
         finally:
             os.umask(mask)
         self._folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | (0 if chosen else os.O_NOFOLLOW))
@@ -112,6 +115,13 @@ class Posting:
         os.close(self.file)
 
 
+def name_heirs(file: int, offset: int, pids: Sequence[int]) -> None:
+    """Rewrites the line that follows a confirmed claim, whose length is `offset`."""
+    with contextlib.suppress(OSError):
+        os.ftruncate(file, offset)
+        os.write(file, " ".join(map(str, pids[:_MOST_HEIRS])).encode() + b"\n")
+
+
 def is_local(claim: Claim) -> bool:
     """Whether its pid means anything here."""
     return claim.namespace == processes.pid_namespace()
@@ -144,4 +154,5 @@ def _parse(data: bytes, uid: int) -> Claim:
         int(fields["pid"]),
         fields["namespace"],
         uid,
+        tuple(int(word) for word in rest.split()[1 : 1 + _MOST_HEIRS] if word.isdigit() and len(word) < 10),
     )

@@ -124,7 +124,8 @@ class _Seeker:
                 waited = self._request.wait_seconds
                 advice = f"gave up after {show_duration(waited)}" if waited else "add --wait to queue"
                 raise Refusal(f"{lack}; {advice}", obstacles, hints)
-            tenants = [(gpu.uuid, [held.pid for held in gpu.listed]) for gpu in gpus], len(obstacles), hints
+            holders = [(gpu.uuid, [held.pid for held in gpu.listed]) for gpu in gpus]
+            tenants = holders, outcome.left_behind, len(obstacles), hints
             if tenants != shown:
                 on_wait("\n  ".join([f"waiting: {lack}", *obstacles, *hints]))
                 shown = tenants
