@@ -105,7 +105,7 @@ WAITS = [entry(11, done=False)]
     ("odd", "said"),
     [
         ([], "rank 2 never called all_reduce number 11"),
-        (None, "rank 2 never joined"),
+        (None, "rank 2 left no dump"),
         ([entry(11, "broadcast", done=False)], "rank 2 called broadcast"),
         ([entry(11, size=7, done=False)], "on 7 Float elements"),
     ],
@@ -167,7 +167,8 @@ def test_a_dump_that_would_run_code_is_refused(tmp_path, protocol):
 def test_a_records_dump_of_nccl2_is_read_and_is_no_fault_by_itself():
     calls = [{**entry(number, done=number == 1), "profiling_name": "nccl2:all_reduce"} for number in (1, 2)]
     (history,) = read_dump("flight/nccl2_rank_3", lambda _: pickle.dumps({"entries": calls}))
-    assert (history.rank, history.group, [call.done for call in history.calls]) == (3, "nccl2 0", [True, False])
+    assert history.rank == 3
+    assert [(call.group.backend, call.done) for call in history.calls] == [("nccl2", True), ("nccl2", False)]
 
 
 def test_a_damaged_dump_costs_only_itself(tmp_path):

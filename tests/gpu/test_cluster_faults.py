@@ -13,7 +13,7 @@ from support.planted import JOB, WORLD_SIZE, any_rank, assert_names
 
 import gpuwhy
 from gpuwhy.logs.inputs import read_inputs
-from gpuwhy.model.facts import Calls
+from gpuwhy.model.collectives import Calls
 
 pytestmark = pytest.mark.gpu
 FAULTS = ["exception", "sigkill", "sleep", "skip", "oom", "index"]

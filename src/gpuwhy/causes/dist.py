@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from gpuwhy.cures import advice
 from gpuwhy.diagnosis.cause import Answer, Cause, Remark, answer, blocker, by_part, step
 from gpuwhy.diagnosis.incident import Incident
-from gpuwhy.diagnosis.odd_call import all_in_one_call, were
+from gpuwhy.diagnosis.odd_call import all_timed_out_alike, were
 from gpuwhy.diagnosis.odd_stack import in_collective, is_meeting, show_place
 from gpuwhy.diagnosis.ranks import HANGS, ranks_of
-from gpuwhy.model.facts import Assessment, Calls, Stack, Support
+from gpuwhy.model.collectives import Calls
+from gpuwhy.model.facts import Assessment, Stack, Support
 from gpuwhy.model.findings import Step
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def _desync(incident: Incident) -> Answer | None:
     ranks = ranks_of(incident)
     if ranks.odd:
         support = "shown" if incident.symptom == "collective_mismatch" else ranks.odd.support
-        return Answer(support, ranks.odd.summary, ranks.odd.evidence)
+        return Answer(support, ranks.odd.summary, ranks.odd.evidence, ranks.odd.cure)
     if _peer_left_quietly(incident):
         return Answer("supported", "a rank on this machine ended early with no error, while the others still needed it")
     if incident.symptom not in HANGS:
@@ -88,7 +89,7 @@ def _desync_in_stall(incident: Incident) -> Answer:
 
 
 def _is_alone(incident: Incident) -> bool:
-    counted = bool(incident.all(Stack)) or any(history.members for history in incident.all(Calls))
+    counted = bool(incident.all(Stack)) or any(history.world_size for history in incident.all(Calls))
     return incident.symptom in HANGS and counted and ranks_of(incident).world_size < 2
 
 
@@ -96,15 +97,19 @@ def _needs_peers(incident: Incident) -> Answer | None:
     return Answer("contradicted", "the job has a single rank") if _is_alone(incident) else None
 
 
-def _all_joined(incident: Incident) -> bool:
+def _all_joined(incident: Incident) -> Answer | None:
     ranks = ranks_of(incident)
+    if incident.all(Calls) and (jam := ranks.awaited.jam):
+        return Answer("hinted", jam.summary, jam.evidence)
     faults = (seen.fault for seen in incident.faults if seen.could_be_fatal)
-    return bool(ranks.stated_size) and all_in_one_call(incident.all(Calls), faults, ranks.world_size)
+    if ranks.stated_size and all_timed_out_alike(faults, ranks.world_size):
+        return Answer("hinted", "every rank had made the same call, and it never ended")
+    return None
 
 
 def _in_transport(incident: Incident) -> Answer | None:
-    if incident.symptom in HANGS and not ranks_of(incident).odd and _all_joined(incident):
-        return answer("hinted", "every rank had made the same call, and it never ended", *incident.all(Calls)[:1])
+    if incident.symptom in HANGS and not ranks_of(incident).odd and (joined := _all_joined(incident)):
+        return joined
     return _needs_peers(incident)
 
 

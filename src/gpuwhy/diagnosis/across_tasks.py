@@ -1,15 +1,21 @@
-"""What follows from many tasks' stacks, or many nodes' checks, taken together."""
+"""What follows from many tasks' stacks or dumps, or many nodes' checks, taken together."""
 
 import os
 from collections.abc import Iterator, Sequence
 
+from gpuwhy.diagnosis.call_histories import histories_of
 from gpuwhy.diagnosis.odd_stack import stack_table
+from gpuwhy.model.collectives import RECORDER, Calls
 from gpuwhy.model.facts import Assessment, Fact, Fault, Node, Stack, Task
-from gpuwhy.model.findings import Background, Step
+from gpuwhy.model.findings import Background, Step, Unchecked
 
 
 def with_joint_facts(facts: Sequence[Fact]) -> Sequence[Fact]:
-    found = [fact for fact in facts if isinstance(fact, Node | Stack)]
+    found = [fact for fact in facts if isinstance(fact, Node | Stack | Calls)]
+    dumps = [fact for fact in found if isinstance(fact, Calls)]
+    if any(map(_is_unfinished_call, facts if dumps else ())) and histories_of(dumps).show_a_running_job:
+        why = "the job was still making calls as they were dumped, so the unfinished ones show no hang"
+        facts = [*(fact for fact in facts if not _is_unfinished_call(fact)), Unchecked("the flight recorders", why)]
     if stacks := [fact for fact in found if isinstance(fact, Stack)]:
         tables = (stack_table(stacks),) if any(stack.frames for stack in stacks) else ()
         facts = [*facts, Background(tables=tables)]
@@ -20,6 +26,10 @@ def with_joint_facts(facts: Sequence[Fact]) -> Sequence[Fact]:
 
         facts = [*facts, *judge_nodes(nodes)]
     return facts
+
+
+def _is_unfinished_call(fact: Fact) -> bool:
+    return isinstance(fact, Fault) and fact.event.emitter == RECORDER
 
 
 def _lost_node(facts: Sequence[Fact], stacks: Sequence[Stack]) -> Iterator[Assessment]:

@@ -8,11 +8,12 @@ from gpuwhy.diagnosis.incident import user_frame
 from gpuwhy.diagnosis.odd_call import Odd, show_ranks, split, were
 from gpuwhy.knowledge.stack_activities import BACKWARD, COLLECTIVES
 from gpuwhy.model.event_types import Frame
-from gpuwhy.model.facts import Stack
+from gpuwhy.model.facts import Stack, Support
 from gpuwhy.model.findings import Table
 
 _MEETING = ("init_process_group", "_create_c10d_store", "_store_based_barrier")
 _MOST_ROWS = 12
+_MOST_PLACES = 4
 
 
 def of_ranks(stacks: Iterable[Stack]) -> dict[int, Stack]:
@@ -43,11 +44,14 @@ def odd_stack(stacks: Mapping[int, Stack]) -> Odd | None:
     usual = next(group for group in groups if group is not odd and not (telling and group in outside))
     alone = len(outside) == 1 if telling else len(groups[-2]) > len(odd)
     theirs, others = stacks[odd[0]], stacks[usual[0]]
-    summary = f"{were(odd)} {show_place(theirs.frames)}, while {were(usual)} {show_place(others.frames)}"
+    apart = outside[::-1][:_MOST_PLACES] if telling else [odd]
+    places = " and ".join(f"{were(group)} {show_place(stacks[group[0]].frames)}" for group in apart)
+    summary = f"{places}, while {were(usual)} {show_place(others.frames)}"
     evidence = (theirs.source, others.source)
     if not alone and not telling:
-        return Odd(None, "supported", summary, evidence)
-    return Odd(odd[0], "shown" if alone and in_collective(others) else "supported", summary, evidence, theirs.frames)
+        return Odd((), "supported", summary, evidence)
+    support: Support = "shown" if alone and in_collective(others) else "supported"
+    return Odd(tuple(rank for group in apart for rank in group), support, summary, evidence, theirs.frames)
 
 
 def _position(stack: Stack) -> tuple[tuple[str, int | None], ...]:

@@ -3,12 +3,15 @@
 from collections import Counter
 from functools import cached_property
 
+from gpuwhy.diagnosis.awaited_ranks import Awaited
+from gpuwhy.diagnosis.call_histories import histories_of
 from gpuwhy.diagnosis.incident import Incident, user_frame
 from gpuwhy.diagnosis.node_list import expand
-from gpuwhy.diagnosis.odd_call import Odd, by_flight_recorders, by_timeouts, show_ranks
-from gpuwhy.diagnosis.odd_stack import odd_stack, of_ranks
+from gpuwhy.diagnosis.odd_call import Odd, by_timeouts, show_ranks
+from gpuwhy.diagnosis.odd_stack import in_collective, odd_stack, of_ranks
 from gpuwhy.diagnosis.recorded_tasks import Owners, is_launcher
-from gpuwhy.model.facts import Calls, Device, Fault, Holder, Member, Stack, Task
+from gpuwhy.model.collectives import Calls
+from gpuwhy.model.facts import Device, Fault, Holder, Member, Stack, Task
 from gpuwhy.model.findings import RankState, Where
 from gpuwhy.model.symptoms import Symptom, traits
 
@@ -61,7 +64,7 @@ class Ranks:
     @cached_property
     def stated_size(self) -> int:
         sized: list[Member | Task] = [*self._incident.all(Member), *self._tasks]
-        listed = (len(calls.members) for calls in self._incident.all(Calls))
+        listed = (calls.world_size for calls in self._incident.all(Calls))
         return max([0, *(each.world_size or 0 for each in sized), *listed])
 
     @cached_property
@@ -92,11 +95,18 @@ class Ranks:
         return sorted(silent, key=lambda rank: (rank in self.hosts, rank in ended))
 
     @cached_property
+    def awaited(self) -> Awaited:
+        logged = {fault.rank for fault in self._faults if fault.collective and fault.weight != "clue"}
+        inside = {rank: in_collective(stack) for rank, stack in self.stacks.items()}
+        return Awaited(histories_of(self._incident.all(Calls)), self.world_size, logged, inside)
+
+    @cached_property
     def odd(self) -> Odd | None:
-        """In a hang, the rank that the others waited for."""
+        """In a hang, the ranks that the others waited for."""
         if self._incident.symptom not in (*HANGS, "collective_mismatch"):
             return None
-        found = [by_flight_recorders(self._incident.all(Calls)), by_timeouts(self._faults), odd_stack(self.stacks)]
+        recorded = self.awaited.culprits if self._incident.all(Calls) else None
+        found = [recorded, by_timeouts(self._faults), odd_stack(self.stacks)]
         if self._incident.symptom != "stalled" and not self.stacks and not self.silent:
             # all timed out, and their tracebacks say where
             waits = (fault for fault in reversed(self._faults) if fault.symptom in _WAITING)
@@ -105,10 +115,15 @@ class Ranks:
         ranked = sorted(
             filter(None, found), key=lambda odd: (odd.support != "shown", odd.rank is None, odd.support == "hinted")
         )
-        if not ranked or (self.silent and (ranked[0].support != "shown" or (self.stacks and ranked[0] is found[2]))):
+        if not ranked:
             return None
         best = ranked[0]
-        agreeing = [each for odd in ranked if odd.rank == best.rank for each in odd.evidence]
+        if recorded and best.rank in recorded.ranks and len(recorded.ranks) > len(best.ranks):
+            best = recorded = recorded._replace(support=best.support)  # it names the same rank, and others too
+        is_traced = best is recorded and bool(best.ranks)  # it has weighed the silent ranks already
+        if self.silent and not is_traced and (best.support != "shown" or (self.stacks and best is found[2])):
+            return None
+        agreeing = dict.fromkeys(each for odd in (best, *ranked) if odd.rank == best.rank for each in odd.evidence)
         stack = self.stacks.get(-1 if best.rank is None else best.rank)
         return best._replace(evidence=tuple(agreeing), frames=best.frames or (stack.frames if stack else ()))
 
@@ -129,6 +144,12 @@ class Ranks:
                 return None, None
         rank = self._by_launcher() if fault.rank is None else fault.rank
         return rank, fault.host or (self.hosts.get(rank) if rank is not None else None)
+
+    @cached_property
+    def culprits(self) -> tuple[int, ...]:
+        """The first rank, and in a hang the others that were waited for."""
+        first = self.first[0]
+        return () if first is None else self.odd.ranks if self.odd and self.odd.rank == first else (first,)
 
     def _by_launcher(self) -> int | None:
         ends = [
@@ -205,7 +226,7 @@ def with_rank_details(incident: Incident, where: Where) -> Where:
 
 def rank_states(incident: Incident) -> tuple[RankState, ...]:
     ranks = ranks_of(incident)
-    world, hosts, first = ranks.world_size, ranks.hosts, ranks.first[0]
+    world, hosts, culprits = ranks.world_size, ranks.hosts, set(ranks.culprits)
     if world < 2:
         return ()
     standing = [seen.fault for seen in incident.faults if seen.could_be_fatal and seen.fault.weight != "warning"]
@@ -217,8 +238,8 @@ def rank_states(incident: Incident) -> tuple[RankState, ...]:
 
     def state(rank: int) -> RankState:
         if rank not in hosts:
-            return RankState(rank, None, "missing" if (every_log and first is not None) or rank == first else "quiet")
-        if rank == first:
+            return RankState(rank, None, "missing" if (every_log and culprits) or rank in culprits else "quiet")
+        if rank in culprits:
             return RankState(rank, hosts[rank], "first")
         return RankState(rank, hosts[rank], "failed" if rank in failed else "victim" if rank in victims else "quiet")
 
@@ -230,7 +251,7 @@ def rank_notes(incident: Incident, states: tuple[RankState, ...]) -> list[str]:
     lost = sum(state.state == "victim" and state.rank in ranks.waiting for state in states)
     ended = counts["victim"] - lost
     missing = [state.rank for state in states if state.state == "missing"]
-    waited = "waited" if ranks.first[0] is None else "waited for it"
+    waited = {0: "waited", 1: "waited for it"}.get(len(ranks.culprits), "waited for them")
     fates = {"stalled": waited, "collective_timeout": f"{waited} until the timeout"}
     fate = fates.get(incident.symptom, f"then lost {'its' if lost == 1 else 'their'} peer")
     absent = "".join(f", nor from node {host}" for host in ranks.absent_hosts[:3])

@@ -1,20 +1,29 @@
 """Dumps of PyTorch's flight recorder: the collectives that one rank last called."""
 
+import contextlib
+import functools
 import math
+import os
 import pickletools
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from gpuwhy.logs.names import rank_of_file
+from gpuwhy.model.collectives import DEFAULT_GROUP, RECORDER, Call, Calls, Count, Group, State
 from gpuwhy.model.event_types import Frame
-from gpuwhy.model.facts import Call, Calls, Fact, observed
+from gpuwhy.model.facts import Fact, observed
 from gpuwhy.model.findings import Evidence
 from gpuwhy.model.units import MIB
 from gpuwhy.record.file_names import FLIGHT_BACKENDS, FLIGHT_FOLDER
 
 LARGEST_BYTES = 64 * MIB
-_CALLS_KEPT = 32  # of each group, on either side of the first that is unfinished
+_FINISHED_KEPT = 32  # of each queue
+_WITH_FRAMES = 3  # on either side of where a queue stands
+_RETIRE_WHEN_DONE = ("gloo", "nccl2", "nccl-lazy")
+_MESSAGE = re.compile(r"(send|recv)(?: \d{1,6}(?:->|<-)(\d{1,6})?|$)")
+_FRESH_SECONDS = 2
 _MOST_FRAMES = 60
 _VALUES = re.compile(r"BININT[12]?|LONG1|BINFLOAT|(?:SHORT_)?BIN(?:UNICODE|BYTES)")
 _IN_A_RECORD = rf"(?:^|[/\\]){FLIGHT_FOLDER}[/\\](?:{'|'.join(FLIGHT_BACKENDS)})_rank_\d+$"
@@ -38,16 +47,18 @@ def read_dump(name: str, read: Callable[[int], bytes]) -> list[Fact]:
     if rank is None:
         raise Refused("a flight recorder's dump whose name does not end in its rank")
     try:
-        groups = list(_groups(name, rank, unpickle(data)))
+        history = _history(name, rank, unpickle(data))
     except Refused:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
         raise Refused("a flight recorder's dump that is cut off or damaged") from None
-    waiting = next((group for group in groups if group.calls and not group.calls[-1].done), None)
+    with contextlib.suppress(OSError):  # a copy of the file is only ever later
+        age = os.path.getmtime(name) - max((call.made_at_ns for call in history.calls), default=0) / 1e9
+        history = history._replace(is_fresh=abs(age) < _FRESH_SECONDS)
     # A dump may have been asked for while all was well. A record says for itself whether its job stalled.
-    if waiting and not re.search(_IN_A_RECORD, name):
-        return [*groups, observed("collective_timeout", waiting.source, "complaint", "flight recorder", rank=rank)]
-    return [*groups]
+    if history.waiting and not re.search(_IN_A_RECORD, name):
+        return [history, observed("collective_timeout", history.source, "complaint", RECORDER, rank=rank)]
+    return [history]
 
 
 def unpickle(data: bytes) -> Any:
@@ -93,55 +104,125 @@ def unpickle(data: bytes) -> Any:
     return stack.pop()
 
 
-def _groups(name: str, rank: int, dump: dict[str, Any]) -> Iterator[Calls]:
-    by_group: dict[tuple[str, str], dict[int, dict[str, Any]]] = {}
-    last_exchange = None  # a send or a receive
-    for entry in dump.get("entries", ()):
-        if entry.get("is_p2p"):
-            last_exchange = entry
-        else:
-            backend = _text(entry["profiling_name"]).partition(":")[0]
-            group = _text(entry["process_group"][0]) if "process_group" in entry else str(_number(entry["pg_id"]))
-            sequence = _number(entry.get("collective_seq_id", entry.get("seq_id")))
-            by_group.setdefault((backend, group), {})[sequence] = entry  # of a coalesced call's entries, the last
-    waiting = not all(map(_is_done, filter(None, [last_exchange, *(each[max(each)] for each in by_group.values())])))
-    if not by_group:
-        yield Calls(Evidence(name, None, f"rank {rank} had called no collective"), rank, "", (), (), waiting)
-    for (backend, group), entries in by_group.items():
-        order = sorted(entries)
-        done = max((place + 1 for place, sequence in enumerate(order) if _is_done(entries[sequence])), default=0)
-        calls = tuple(
-            _call(order[place], entries[order[place]], place < done, with_frames=abs(place - done) <= 2)
-            for place in range(max(done - _CALLS_KEPT, 0), min(done + _CALLS_KEPT, len(order)))
-        )
-        call = next((call for call in calls if not call.done), calls[-1])
-        text = f"rank {rank} {'had finished' if call.done else 'was in'} {call.operation} number {call.sequence}"
-        listed = dump.get("pg_config", {}).get(group, {}).get("ranks", "")
-        members = map(_number, listed) if isinstance(listed, list) else map(int, re.findall(r"\d{1,6}", listed))
-        yield Calls(
-            Evidence(name, None, f"{text} of group {group}"), rank, f"{backend} {group}", tuple(members), calls, waiting
-        )
+def _history(name: str, rank: int, dump: dict[str, Any]) -> Calls:
+    groups = {_text(name): _members(config.get("ranks", "")) for name, config in dump.get("pg_config", {}).items()}
+    entries = dump.get("entries", [])
+    calls = [_call(entry, groups) for entry in entries]
+    counts = _counts(dump, list(groups), calls)
+    kept = _settled(calls, entries, counts)
+    waiting = next((call for call in kept if not call.done), None)
+    if call := waiting or next(reversed(kept), None):
+        state = f"{'was in' if waiting else 'had finished'} {call.show()} of group {call.group.name}"
+    else:
+        state = "was in no collective"
+    timed_out = any(entry.get("retired") and not call.done for entry, call in zip(entries, calls, strict=True))
+    return Calls(Evidence(name, None, f"rank {rank} {state}"), rank, kept, groups, counts, timed_out)
 
 
-def _is_done(entry: dict[str, Any]) -> bool:
-    """Only the legacy NCCL backend retires an entry that has timed out. The others may never update its state."""
-    return entry.get("state") == "completed" or (
-        _text(entry["profiling_name"]).startswith(("gloo", "nccl2", "nccl-lazy")) and bool(entry.get("retired"))
-    )
+def _members(listed: object) -> tuple[int, ...]:
+    if isinstance(listed, list):
+        return tuple(map(_number, listed))
+    if not isinstance(listed, str):
+        raise TypeError("not a list of ranks")
+    return _parse_members(listed)
 
 
-def _call(sequence: int, entry: dict[str, Any], done: bool, with_frames: bool) -> Call:
+@functools.lru_cache(maxsize=64)  # every dump lists the whole job
+def _parse_members(listed: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,6}", listed)))
+
+
+def _call(entry: dict[str, Any], groups: Mapping[str, tuple[int, ...]]) -> Call:
+    backend, _, operation = _text(entry["profiling_name"]).partition(":")
+    name = _text(entry["process_group"][0]) if "process_group" in entry else str(_number(entry["pg_id"]))
+    members, peer = groups.get(name, ()), None
+    if message := _MESSAGE.match(operation):
+        operation, place = message[1], None if message[2] is None else int(message[2])  # counted within the group
+        if place is not None and (place < len(members) or name == DEFAULT_GROUP):
+            peer = members[place] if place < len(members) else place
+    is_message = bool(message or entry.get("is_p2p"))
+    sequence = entry.get("collective_seq_id", entry.get("seq_id"))
     shapes = entry.get("input_sizes", [])[:1]
-    elements = math.prod(map(_number, shapes[0][:16])) if shapes else None
-    frames = entry.get("frames", [])[:_MOST_FRAMES] if with_frames else []
     return Call(
-        sequence,
-        _text(entry["profiling_name"]).rpartition(":")[2],
-        elements,
+        Group(backend, name, members[0] if members else None),
+        _number(entry.get("p2p_seq_id", sequence) if is_message else sequence),
+        operation,
+        _state(backend, entry),
+        is_message,
+        peer,
+        math.prod(map(_number, shapes[0][:16])) if shapes else None,
         _text(entry["input_dtypes"][0]) if entry.get("input_dtypes") else None,
-        done,
-        tuple(Frame(_text(each["filename"]), _number(each["line"]), _text(each["name"])) for each in reversed(frames)),
+        _number(entry.get("time_created_ns", 0)),
     )
+
+
+def _state(backend: str, entry: dict[str, Any]) -> State:
+    """The legacy NCCL backend retires an entry that has timed out. The others may never update its state."""
+    if entry.get("state") == "completed" or (backend in _RETIRE_WHEN_DONE and entry.get("retired")):
+        return "done"
+    return "started" if entry.get("state") == "started" else "scheduled"
+
+
+def _counts(dump: dict[str, Any], names: list[str], calls: list[Call]) -> dict[str, Count]:
+    """All that is left of the calls that a dump omits. They are filed under each process's own id for a group."""
+    statuses, entries = dump.get("pg_status", {}), dump.get("entries", [])
+    named = {str(entry.get("pg_id")): call.group.name for entry, call in zip(entries, calls, strict=True)}
+    if len(names) == len(statuses) and all(map(str.isdecimal, [*names, *statuses])):
+        # Both the ids and the names count up as groups are made.
+        in_order = dict(zip(sorted(statuses, key=int), sorted(names, key=int), strict=True))
+        named = in_order if named.items() <= in_order.items() else named
+    counts = {
+        name: Count(int(statuses[own]["last_enqueued_collective"]), int(statuses[own]["last_completed_collective"]))
+        for own, name in named.items()
+        if own in statuses
+    }
+    # A group that also sends counts whichever came last, and nccl2 counts in another way altogether.
+    latest = {call.group.name: (call, entry) for entry, call in zip(entries, calls, strict=True)}
+    for name, (call, entry) in latest.items():
+        if name in counts and (entry.get("p2p_seq_id") or call.is_message or counts[name].called != call.sequence):
+            del counts[name]
+    return counts
+
+
+def _settled(calls: list[Call], entries: list[dict[str, Any]], counts: Mapping[str, Count]) -> tuple[Call, ...]:
+    """Every unfinished call, and the latest finished ones, each with its true state.
+
+    The parts of a coalesced call are never marked as finished: only the entry that closes it is. A dump of
+    unfinished calls alone therefore keeps the parts, and drops that entry.
+    """
+    parts = Counter((call.group, call.sequence) for call in calls if call.is_message)
+    batching = {group for (group, _), count in parts.items() if count > 1 and group.backend == "nccl"}
+    closed: dict[tuple[Group, bool, int], State] = {}
+    finished: Counter[Hashable] = Counter()
+    kept = []
+    for call, entry in zip(reversed(calls), reversed(entries), strict=True):
+        whole = call.group, call.is_message, call.sequence
+        if call.is_message and call.operation == "coalesced":
+            closed[whole] = call.state
+            continue
+        if call.is_message:
+            state = closed.get(whole, "done" if call.group in batching and not entry.get("retired") else call.state)
+        elif whole in closed:
+            continue
+        else:
+            count = counts.get(call.group.name) if call.group.backend == "nccl" and not entry.get("retired") else None
+            state = closed[whole] = "done" if count and call.sequence <= count.finished else call.state
+        state = "done" if finished[call.queue] else state  # each queue ends its calls in order
+        finished[call.queue] += state == "done"
+        if finished[call.queue] <= _FINISHED_KEPT:
+            kept.append((call._replace(state=state), entry, finished[call.queue]))
+    waiting: Counter[Hashable] = Counter()
+    settled = []
+    for call, entry, finished_since in reversed(kept):
+        waiting[call.queue] += not call.done
+        is_near_the_wait = max(finished_since, waiting[call.queue]) <= _WITH_FRAMES
+        settled.append(call._replace(frames=_frames(entry)) if is_near_the_wait else call)
+    return tuple(settled)
+
+
+def _frames(entry: dict[str, Any]) -> tuple[Frame, ...]:
+    frames = entry.get("frames", [])[:_MOST_FRAMES]
+    return tuple(Frame(_text(each["filename"]), _number(each["line"]), _text(each["name"])) for each in frames[::-1])
 
 
 def _text(value: object) -> str:

@@ -5,6 +5,7 @@ Facts from one file come in the order of that file. None always means "not known
 
 from typing import Any, Literal, NamedTuple, NoReturn
 
+from gpuwhy.model.collectives import Calls
 from gpuwhy.model.event_types import Event, Form, Frame, Output, Process
 from gpuwhy.model.findings import Action, Background, Evidence, ReportWarning, Step, Unchecked, Where
 from gpuwhy.model.inspected import Inspection
@@ -345,26 +346,6 @@ class Stack(NamedTuple):
     frames: tuple[Frame, ...]  # outermost first; empty if they could not be read
     helper: bool = False  # a child of that rank
     ended_after_line: int | None = None  # of its task's output, if gpuwhy was to end the job at a stall
-
-
-class Call(NamedTuple):
-    sequence: int
-    operation: str
-    elements: int | None
-    data_type: str | None
-    done: bool
-    frames: tuple[Frame, ...] = ()
-
-
-class Calls(NamedTuple):
-    """One rank's latest collectives in one process group, as its flight recorder kept them."""
-
-    source: Evidence
-    rank: int
-    group: str  # its backend and name: "nccl 0"
-    members: tuple[int, ...]  # empty if the dump does not list them
-    calls: tuple[Call, ...]
-    waiting: bool  # in any group, or for a message
 
 
 class Node(NamedTuple):
