@@ -138,5 +138,5 @@ def test_every_cause_has_a_cure_for_any_job(cause, vendor, user):
         names = set(re.findall(PLACEHOLDER, row.text)) - {"framework"}
         return plain and not names and row.recipe in ("", "mend") and vendor in (row.vendor or (vendor,))
 
-    rows = map(cure_rows.row_of, cure_rows.blocks_for({user}, ""))
+    rows = map(cure_rows.row_of, cure_rows.blocks_for(cause, frozenset({user}), "", is_test=False))
     assert any(always_applies(row) for row in rows if cause in row.cause)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from gpuwhy.cures.row_steps import NO_USE, step_of
 from gpuwhy.cures.situation import Situation
-from gpuwhy.knowledge.cure_rows import CureRow, listed, row_of
+from gpuwhy.knowledge.cure_rows import CureRow, blocks_for, listed, row_of
 from gpuwhy.model.facts import Build
 from gpuwhy.model.findings import Step
 from gpuwhy.model.units import parse_version
@@ -16,6 +17,15 @@ _WEIGHTS = {
     "message": 100, "frames": 100, "kind": 24, "phase": 20, "program": 10, "platform": 6, "vendor": 4, "version": 3,
     "pattern": 2, "symptom": 2, "card": 2, "below": 2, "at_least": 2, "needs": 2,
 }  # fmt: skip
+_NAMES: dict[str, Callable[[Situation], Collection[str | None]]] = {
+    "not_program": lambda situation: situation.program_ids,
+    "not_platform": lambda situation: situation.places,
+    "platform": lambda situation: situation.places,
+    "vendor": lambda situation: (situation.vendor,),
+    "symptom": lambda situation: (situation.incident.symptom,),
+    "phase": lambda situation: (situation.phase,),
+    "kind": lambda situation: (situation.kind or "unknown",),
+}
 _RANKS = {"first": 1000, "usual": 0, "fallback": -500, "last": -1000}
 _NOTHING_LEFT = Step("the job already does what usually cures this: search the program's issues for its message")
 _OF_ANY_PROGRAMS_PHASE = 8  # less than any row that names the program
@@ -71,12 +81,8 @@ def _says_the_same(step: Step, other: Step) -> bool:
 
 
 def _fitting(situation: Situation, cause: str, *, is_test: bool) -> Iterator[Fit]:
-    name = cause.encode()
-    for block in (each for each in situation.cure_blocks if name in each or b"\ncause = " not in each):
-        if (b"\nis_test = true" in block) != is_test:
-            continue
-        causes = listed(block, "cause")
-        if (not causes or cause in causes) and _names_hold(block, situation):
+    for block in blocks_for(cause, situation.program_ids, situation.incident.errors, is_test=is_test):
+        if _names_hold(block, situation):
             row = row_of(block, with_tests=False)
             if _details_hold(row, situation) and (match := re.search(row.pattern, situation.incident.errors)):
                 captured = {name: value for name, value in match.groupdict().items() if value}
@@ -85,18 +91,12 @@ def _fitting(situation: Situation, cause: str, *, is_test: bool) -> Iterator[Fit
 
 def _names_hold(block: bytes, situation: Situation) -> bool:
     """Most rows fail here, before they are parsed."""
-    wanted: dict[str, Callable[[], Collection[str | None]]] = {
-        "platform": lambda: situation.places,
-        "vendor": lambda: (situation.vendor,),
-        "symptom": lambda: (situation.incident.symptom,),
-        "phase": lambda: (situation.phase,),
-        "kind": lambda: (situation.kind or "unknown",),
-    }
-    return (
-        situation.program_ids.isdisjoint(listed(block, "not_program"))
-        and situation.places.isdisjoint(listed(block, "not_platform"))
-        and not any((names := listed(block, key)) and set(names).isdisjoint(own()) for key, own in wanted.items())
-    )
+    return all(names.isdisjoint(_NAMES[key](situation)) == key.startswith("not_") for key, names in _naming(block))
+
+
+@cache
+def _naming(block: bytes) -> list[tuple[str, frozenset[str]]]:
+    return [(key, names) for key in _NAMES if (names := listed(block, key))]
 
 
 def _weight(row: CureRow, situation: Situation) -> float:

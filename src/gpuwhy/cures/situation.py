@@ -10,7 +10,6 @@ from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.diagnosis.job_phase import phase_of
 from gpuwhy.diagnosis.memory_kind import KIND_OF_PHASE, figures_of, kind_of
 from gpuwhy.diagnosis.running_programs import places_of, programs_of, within_reach
-from gpuwhy.knowledge.cure_rows import blocks_for
 from gpuwhy.knowledge.phases import JobPhase
 from gpuwhy.knowledge.settings import ANY_BATCH, EVALUATION_BATCH, SAVINGS_IN_COMMAND, SAVINGS_IN_FRAMES, TRAINING_BATCH
 from gpuwhy.model.facts import Settings
@@ -28,15 +27,12 @@ class Situation:
         self.stack = programs_of(incident)
         self.programs = within_reach(self.stack)
         self.is_finished = any(program.finished for program in self.programs)
-        self.program_ids = {"finished" if self.is_finished else "code", *(program.id for program in self.programs)}
+        sort = "finished" if self.is_finished else "code"
+        self.program_ids = frozenset({sort, *(program.id for program in self.programs)})
         self.places = places_of(incident)
         self.vendor = incident.platform.vendor or (
             "apple" if "macos" in self.places and not incident.devices else "nvidia"
         )
-
-    @cached_property
-    def cure_blocks(self) -> list[bytes]:
-        return blocks_for(self.program_ids, self.incident.errors)
 
     @cached_property
     def phase(self) -> JobPhase:

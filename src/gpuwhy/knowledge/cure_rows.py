@@ -1,8 +1,8 @@
 """The cures: one row for each, in `cures/*.toml`. docs/cures.md describes a row."""
 
 import os
-from collections.abc import Collection, Mapping
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from gpuwhy.knowledge.toml_rows import QUOTED, blocks_in, parsed
@@ -66,25 +66,34 @@ def row_of(block: bytes, *, with_tests: bool = True) -> CureRow:
     return CureRow(**parsed(block if with_tests else block.partition(b"\nexample = ")[0], *_LISTS))
 
 
-def listed(block: bytes, key: str) -> list[str]:
+@cache
+def listed(block: bytes, key: str) -> frozenset[str]:
     """The entries of a key that stands on one line, read without parsing the row."""
     if (start := block.find(f"\n{key} = ".encode())) < 0:
-        return []
-    return [quoted[1:-1] for quoted in QUOTED.findall(block[start : block.find(b"\n", start + 1)].decode())]
+        return frozenset()
+    return frozenset(quoted[1:-1] for quoted in QUOTED.findall(block[start : block.find(b"\n", start + 1)].decode()))
 
 
-def blocks_for(programs: Collection[str], errors: str) -> list[bytes]:
-    """Those whose `program` and `message` hold, in the order of their files."""
-    its_programs, messages = _lines("program"), [line.lower() for line in _lines("message")]
-    lowered = errors.lower()
-    said = [quoted.encode() for quoted in QUOTED.findall(b"\n".join(messages).decode()) if quoted[1:-1] in lowered]
-    named = [f"{quote}{name}{quote}".encode() for name in programs for quote in "'\""]
+def blocks_for(cause: str, programs: frozenset[str], errors: str, *, is_test: bool) -> list[bytes]:
+    """Those whose `cause`, `program` and `message` hold, in the order of their files."""
+    places = _places(cause, programs, is_test)
+    said = filter(errors.lower().__contains__, places)
+    return [blocks()[place] for place in sorted({place for message in said for place in places[message]})]
+
+
+@lru_cache(maxsize=500)  # a cluster's jobs fail in few ways
+def _places(cause: str, programs: frozenset[str], is_test: bool) -> dict[str, list[int]]:
+    """Of the rows, by each message in lower case; by "" for a row that asks for none."""
+    its_programs, name = _lines("program"), cause.encode()
+    named = [f"{quote}{program}{quote}".encode() for program in programs for quote in "'\""]
     holding = {b""} | {line for line in set(its_programs) if any(map(line.__contains__, named))}
-    return [
-        block
-        for block, program, message in zip(blocks(), its_programs, messages, strict=True)
-        if program in holding and (not message or (said and any(map(message.__contains__, said))))
-    ]
+    places: dict[str, list[int]] = {}
+    for place, (block, program, causes) in enumerate(zip(blocks(), its_programs, _lines("cause"), strict=True)):
+        fits = program in holding and (not causes or (name in causes and cause in listed(block, "cause")))
+        if fits and (b"\nis_test = true" in block) == is_test:
+            for message in listed(block, "message") or ("",):
+                places.setdefault(message.lower(), []).append(place)
+    return places
 
 
 @cache

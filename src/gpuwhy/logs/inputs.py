@@ -39,8 +39,8 @@ class _Unreadable(InputError):
         self.why = why
 
 
-def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None) -> list[Fact]:
-    """The facts of one job. `-` is standard input."""
+def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None, *, hurried: bool = False) -> list[Fact]:
+    """The facts of one job. `-` is standard input. `hurried` is as for `read_log`."""
     facts: list[Fact] = []
     files: list[tuple[str, bool]] = []
     for path in paths:
@@ -60,9 +60,8 @@ def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None) -> l
         else:
             files.append((path, False))
     readable = any(not isinstance(fact, Unchecked | Background) for fact in facts) or "-" in paths
-    for found_in_file, was_read in map_files(
-        partial(_read_listed, crowd=Crowd() if len(files) >= MANY_FILES else None), files, progress
-    ):
+    read = partial(_read_listed, crowd=Crowd() if len(files) >= MANY_FILES else None, hurried=hurried)
+    for found_in_file, was_read in map(read, files) if hurried else map_files(read, files, progress):
         facts += found_in_file
         readable |= was_read
     if not readable:
@@ -75,7 +74,7 @@ def read_text(text: str, name: str) -> list[Fact]:
     return _read_log_or_report(name, Stream(io.BytesIO(text.encode("utf-8", "replace"))))
 
 
-def _read_listed(entry: tuple[str, bool], crowd: Crowd | None) -> tuple[list[Fact], bool]:
+def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, hurried: bool) -> tuple[list[Fact], bool]:
     path, in_folder = entry
     if in_folder and os.path.basename(path) == RECORD_FILE:
         from gpuwhy.record.run_facts import read_record
@@ -87,7 +86,7 @@ def _read_listed(entry: tuple[str, bool], crowd: Crowd | None) -> tuple[list[Fac
             if not in_folder and stat.S_ISCHR(os.stat(path).st_mode) and not path.startswith("/dev/std"):
                 raise _Unreadable(path, "it is a device, not a log")
             with open(path, "rb") as file:
-                return _with_rank(path, _read_stream(path, file, in_folder, crowd)), True
+                return _with_rank(path, _read_stream(path, file, in_folder, crowd, hurried)), True
         except OSError as error:
             raise _Unreadable(path, (error.strerror or str(error)).lower()) from None
     except InputError as error:
@@ -100,7 +99,9 @@ def _read_listed(entry: tuple[str, bool], crowd: Crowd | None) -> tuple[list[Fac
         return [*rank, Unchecked(path, why)], False
 
 
-def _read_stream(name: str, file: IO[bytes], in_folder: bool = False, crowd: Crowd | None = None) -> list[Fact]:
+def _read_stream(
+    name: str, file: IO[bytes], in_folder: bool = False, crowd: Crowd | None = None, hurried: bool = False
+) -> list[Fact]:
     stream = Stream(file)
     head = stream.peek()
     if not head.strip() and len(head) < HEAD:
@@ -121,11 +122,11 @@ def _read_stream(name: str, file: IO[bytes], in_folder: bool = False, crowd: Cro
         raise _Unreadable(name, "it is an earlier report of gpuwhy's, not a log")
     if in_folder and os.path.basename(name) in RUN_FILES:
         return read_run_file(name, stream.read(_LARGEST_SHARED_REPORT).decode("utf-8", "replace"))
-    facts = _read_log_or_report(name, stream, crowd)
+    facts = _read_log_or_report(name, stream, crowd, hurried)
     return [*facts, Unchecked(f"the end of {name}", stream.cut)] if stream.cut else facts
 
 
-def _read_log_or_report(name: str, stream: Stream, crowd: Crowd | None = None) -> list[Fact]:
+def _read_log_or_report(name: str, stream: Stream, crowd: Crowd | None = None, hurried: bool = False) -> list[Fact]:
     head = stream.peek()
     if name.removesuffix(".gz").endswith(".ipynb") or head.lstrip(b"\xef\xbb\xbf{ \r\n").startswith(b'"cells": ['):
         from gpuwhy.logs.notebook_file import read_notebook
@@ -139,7 +140,7 @@ def _read_log_or_report(name: str, stream: Stream, crowd: Crowd | None = None) -
             return shared
         stream.unread(text)
     log = as_printed(stream)
-    return only_the_exit(name, read_log(name, log.read, crowd, numbers=log.numbers))
+    return only_the_exit(name, read_log(name, log.read, crowd, numbers=log.numbers, hurried=hurried))
 
 
 def _with_rank(path: str, facts: list[Fact]) -> list[Fact]:

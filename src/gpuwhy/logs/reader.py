@@ -12,6 +12,7 @@ from gpuwhy.logs.events import Events
 from gpuwhy.logs.extractors.signs import signs_in_prefixes
 from gpuwhy.logs.grammar.work import passed_over
 from gpuwhy.logs.loss_course import LossCourse
+from gpuwhy.logs.narrowing import narrowed
 from gpuwhy.logs.passage import Passage, readings
 from gpuwhy.logs.scan import found_in, signatures
 from gpuwhy.logs.signature import match_around
@@ -27,19 +28,23 @@ def read_log(
     crowd: Crowd | None = None,
     first_line: int = 1,
     numbers: Sequence[int] = (),
+    hurried: bool = False,
 ) -> list[Fact]:
-    """`crowd` is shared by the logs of a job that has hundreds. `numbers` are the lines' own, if they were moved."""
+    """`crowd` is shared by the logs of a job that has hundreds. `numbers` are the lines' own, if they were moved.
+
+    `hurried` is for one of thousands of jobs: only the lines near something known are parsed.
+    """
     log, losses, next_line = Collector(), LossCourse(name), first_line
     skimmer = Skimmer(
         read, brief=crowd is not None, on_block=lambda at, *block: losses.add(first_line - 1 + at, *block)
     )
-    for within, data in skimmer:
+    for within, data in narrowed(skimmer) if hurried else skimmer:
         line = first_line - 1 + within
         if log.has_trouble and line > next_line and not skimmer.capped:
             log.add(passed_over(Evidence(name, line - 1, ""), line - next_line, data[:2000]))
         next_line = line + data.count(b"\n")
         # Hundreds of files were written by programs: nobody pasted them from a terminal.
-        parse = partial(_parse, name, line, data, log.has_trouble, may_be_wrapped=crowd is None)
+        parse = partial(_parse, name, line, data, log.has_trouble, may_be_wrapped=not (crowd or hurried))
         for fact in crowd.facts_of(name, line, data, log.has_trouble, parse) if crowd else parse():
             log.add(fact)
     facts = log.close()
