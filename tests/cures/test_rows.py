@@ -55,7 +55,7 @@ def problems_of(block, is_general):
     for key, allowed in ALLOWED.items():
         yield from (f"unknown {key} {name}" for name in getattr(row, key) if name not in allowed)
     for key in (*ALLOWED, "message"):
-        if tuple(cure_rows.listed(block, key)) != getattr(row, key):
+        if cure_rows.listed(block, key) != set(getattr(row, key)):
             yield f"`{key}` must be on one line, with no escapes"
     templates = [row.text, row.command, *row.set.values(), *row.env.values(), *row.launcher.values(), *row.install]
     known = VALUES | set(re.compile(row.pattern).groupindex)

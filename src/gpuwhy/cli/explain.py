@@ -5,13 +5,12 @@ import os
 import signal
 import stat
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
 
-from gpuwhy.cli.output import add_output_arguments, write_report, write_reports
+from gpuwhy.cli.output import FORMATS, add_output_arguments, write_report, write_reports
+from gpuwhy.cli.progress import progress_bar
 from gpuwhy.engine.verdict import diagnose
-from gpuwhy.logs.inputs import MANY_FILES, ShowProgress, read_inputs
+from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import InputError, UserError
 from gpuwhy.model.facts import Fact, Node
 from gpuwhy.model.findings import Background
@@ -30,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--each", action="store_true", help="treat each path as a job of its own, and group by cause")
     parser.add_argument(
+        "--jobs", action="store_true", help="find all the jobs under these folders, and say what their failures share"
+    )
+    parser.add_argument(
         "--follow", action="store_true", help="keep reading files that grow, or a pipe, and report each new fault"
     )
     parser.add_argument("--live", action="store_true", help="add this machine's GPUs as they are now")
@@ -40,10 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--for", dest="seconds", type=_look_seconds, metavar="TIME", help="how long --pid looks (default: 20s)"
     )
-    add_output_arguments(parser)
+    add_output_arguments(parser, (*FORMATS, "csv"))
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.jobs:
+        from gpuwhy.cli import jobs
+
+        return jobs.main(options)
+    if options.format == "csv":
+        raise UserError("--format csv is a table of jobs, and needs --jobs")
     if options.follow:
         from gpuwhy.cli import follow
 
@@ -52,14 +60,14 @@ def main(options: argparse.Namespace) -> int:
         return _explain_running(options)
     if options.list:
         return _list_runs(options)
-    paths = options.paths or ["-" if _is_piped() else _latest_failure()]
+    paths, opening = (options.paths or ["-"], None) if options.paths or _is_piped() else _latest_failure()
     live = _live_facts() if options.live else []
     if not options.each:
         facts = _read(paths) + live
         compares_nodes = any(isinstance(fact, Node) for fact in facts)
         report = diagnose(facts)
         headline = "no node would stop a GPU job" if compares_nodes and not report.failed else None
-        write_report(report, options, headline=headline)
+        write_report(report, options, headline=headline, opening=opening)
         return 0
     if len(paths) == 1 and os.path.isdir(paths[0]):
         print(
@@ -114,8 +122,8 @@ def _explain_running(options: argparse.Namespace) -> int:
 
 
 def _read(paths: Sequence[str]) -> list[Fact]:
-    with _progress_bar() as progress:
-        return read_inputs(paths, progress)
+    with progress_bar("file") as bar:
+        return read_inputs(paths, bar.show)
 
 
 def _is_piped() -> bool:
@@ -123,10 +131,13 @@ def _is_piped() -> bool:
     return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
 
 
-def _latest_failure() -> str:
+def _latest_failure() -> tuple[list[str], str]:
+    """Its record, and the words that say which run that was."""
+    from gpuwhy.record.reopened import which_run
     from gpuwhy.record.store import latest_failure
 
-    return str(latest_failure())
+    folder = str(latest_failure())
+    return [folder], which_run(folder)
 
 
 def _list_runs(options: argparse.Namespace) -> int:
@@ -149,26 +160,3 @@ def _live_facts() -> list[Fact]:
     facts = live_facts("now")
     note = "this machine's state is as seen now, not as it was when the job failed"
     return [*facts, Background(notes=(note,), tables=present_state(facts))]
-
-
-@contextmanager
-def _progress_bar() -> Iterator[ShowProgress | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    bars: list[Any] = []
-
-    def show(done: int, total: int) -> None:
-        if total >= MANY_FILES:
-            from tqdm import tqdm
-
-            tqdm.monitor_interval = 0  # its thread would keep the readers from forking
-            if not bars:
-                bars.append(tqdm(total=total, unit="file", desc="reading", leave=False))
-            bars[0].update()
-
-    try:
-        yield show
-    finally:
-        for bar in bars:
-            bar.close()

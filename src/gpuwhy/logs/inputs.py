@@ -26,7 +26,7 @@ _LARGEST_SHARED_REPORT = 1 << 20
 _OWN_REPORTS = (b"<!-- gpuwhy", b"<title>gpuwhy: ", b'{\n  "schema": 1,', b'{"schema": 1,')
 _MOST_SKIPS_LISTED = 50
 _TASK_FILES = (RECORD_FILE, NODE_FILE)
-_SKIPPED_FOLDERS = {".git", "__pycache__", "site-packages", "node_modules", ".ipynb_checkpoints"}
+CODE_FOLDERS = {".git", "__pycache__", "site-packages", "node_modules", ".ipynb_checkpoints"}
 # Source code holds the text of errors that never happened.
 _SOURCE_CODE = (".py", ".pyi", ".pyx", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".patch", ".diff")
 
@@ -204,7 +204,7 @@ def _kind(entry: os.DirEntry[str]) -> str:
     """`file` or `folder` if it is to be read; otherwise why not."""
     try:
         if entry.is_dir():
-            return "it holds code, not logs" if entry.name in _SKIPPED_FOLDERS else "folder"
+            return "it holds code, not logs" if entry.name in CODE_FOLDERS else "folder"
         if not entry.is_file():
             return "it is not a regular file"
     except OSError as error:

@@ -1,19 +1,24 @@
-"""The report as one self-contained page: no script, and no use of the network."""
+"""The report as one self-contained page, with no use of the network. Only the table of many jobs has a script."""
 
+import base64
 import functools
+import hashlib
 import re
 from collections.abc import Sequence
+from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup, escape
 
 from gpuwhy import __version__
 from gpuwhy.model.findings import Report
-from gpuwhy.report import memory_chart, memory_shares, rank_grid, wording
+from gpuwhy.model.survey import Survey
+from gpuwhy.report import memory_chart, memory_shares, rank_grid, survey_page, wording
 from gpuwhy.report.shared import Limits, prepare
 
 _LIMITS = Limits(characters=1_500, items=600)
 _SWEEP_LIMITS = Limits(characters=600, items=10, quotations=4, context=0)
+_MOST_CAUSES, _ROWS_AT_ONCE = 30, 500
 
 
 def render(report: Report, *, redact: bool = True, headline: str | None = None) -> str:
@@ -30,6 +35,15 @@ def render_each(named: Sequence[tuple[str, Report]], *, redact: bool = True) -> 
         for group in wording.by_cause((page.name, page.report) for page in pages)
     ]
     return _template("sweep.html").render(groups=groups, title=wording.sweep_summary(named), redacted=redact)
+
+
+def render_survey(survey: Survey, *, redact: bool = True) -> str:
+    page = survey_page.prepare(survey, redact=redact, most_causes=_MOST_CAUSES, with_jobs=True)
+    script = files("gpuwhy.report").joinpath("templates/jobs.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # the page may run this alone
+    return _template("jobs.html").render(
+        page=page, title=page.headline, redacted=redact, at_once=_ROWS_AT_ONCE, script=Markup(script), digest=digest
+    )
 
 
 def fragment(report: Report, *, folded: bool = False, restart: str | None = None) -> str:

@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from gpuwhy import __version__
 from gpuwhy.logs.shared_report import END, MARKER
 from gpuwhy.model.findings import Finding, Report, ReportWarning, Step, Table
 from gpuwhy.report import memory_shares, wording
 from gpuwhy.report.shared import Excerpt, Limits, Page, prepare
+
+if TYPE_CHECKING:
+    from gpuwhy.model.survey import Survey
+    from gpuwhy.report.survey_page import SurveyPage
 
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536, and the reporter has something to add
 _EVER_SHORTER = (
@@ -18,6 +23,7 @@ _EVER_SHORTER = (
     Limits(80, 3, 1, 0),
 )
 _MOST_INPUTS = (100, 40, 10, 3, 1)  # of one cause in a sweep, at each of those lengths
+_MOST_CAUSES = 50
 # A word, or a span that is already code.
 _PIECE = re.compile(r"(?<!\S)(?P<span>\(?`[^`]{1,300}`[.,;:)]{0,2})(?!\S)|\S+")
 # What Markdown, HTML, GitHub (mentions, references, emoji, maths) or a forum would act on.
@@ -37,6 +43,31 @@ def render_each(named: Sequence[tuple[str, Report]], *, redact: bool = True) -> 
         return _sweep(named, _EVER_SHORTER[level]._replace(context=0), _MOST_INPUTS[level], redact)
 
     return _fitting(page, redact)
+
+
+def render_survey(survey: "Survey", *, redact: bool = True) -> str:
+    from gpuwhy.report import survey_page
+
+    page = survey_page.prepare(survey, redact=redact, most_causes=_MOST_CAUSES, with_jobs=False)
+    return _fitting(lambda _: _survey(page), redact)
+
+
+def _survey(page: "SurveyPage") -> Iterator[str]:
+    yield f"## {page.headline}"
+    if page.others:
+        yield f"Of the others, {page.others}."
+    if page.nothing_in_common:
+        yield f"{wording.sentence(page.nothing_in_common)}."
+    for pattern in page.patterns:
+        yield from (
+            f"### {_inline(pattern.summary)}",
+            _inline(f"{wording.sentence(pattern.basis)}. Jobs {pattern.jobs}."),
+        )
+        yield _step("fix", pattern.step)
+    if page.causes.rows:
+        yield from (f"### {page.causes.title}", _table(page.causes))
+    if page.notes:
+        yield from ("### Notes", _bullets([_inline(note) for note in page.notes]))
 
 
 def _fitting(page: Callable[[int], Iterator[str]], redact: bool) -> str:

@@ -58,6 +58,10 @@ class Redactor:
             for kind, name in _named_in(report):
                 self._remember(kind, name)
 
+    def know(self, kind: Kind, name: str) -> None:
+        """A name that is sure to be a node's or a user's, though it may look like a GPU's."""
+        self._remember(kind, name, is_sure=True)
+
     def learn(self, text: str, label: str = "", context: str = "") -> None:
         text = _assignment(label) + text
         self._taken.update(_PLACEHOLDER.findall(text))  # a page that is shared again keeps its names
@@ -102,13 +106,14 @@ class Redactor:
                 if (kind := names.get(line[word.start() : end].lower())) and not line[end : end + 1].isalnum():
                     yield Private(kind, word.start(), end)
 
-    def _remember(self, kind: Kind, name: str) -> None:
+    def _remember(self, kind: Kind, name: str, *, is_sure: bool = False) -> None:
         name = name.lower()
         if kind == "host" and "." in name and not name[0].isdigit():
             self._remember(kind, name.partition(".")[0])
         too_short = len(name) < (8 if kind == "token" else 3 if name.isalpha() else 2)
         first = _WORD.match(name)
-        if first and not (too_short or _is_anonymous(name) or name in _ORDINARY or _GPU_MODEL.fullmatch(name)):
+        is_ordinary = name in _ORDINARY or (not is_sure and _GPU_MODEL.fullmatch(name))
+        if first and not (too_short or _is_anonymous(name) or is_ordinary):
             self._names.setdefault(first[0], {}).setdefault(len(name), {}).setdefault(name, kind)
 
     def _placeholder(self, kind: Kind, name: str) -> str:

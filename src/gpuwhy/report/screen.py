@@ -11,6 +11,7 @@ GUTTER = 12  # the longest label, and one space before it
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "blue": "1;34", "cyan": "36"}
 _MOST_ROWS = 40
 _LONGEST_BAR = 16
+_WIDEST_NAME, _NARROWEST_TEXT = 22, 40
 
 
 class Screen:
@@ -96,6 +97,24 @@ class Screen:
         if len(table.rows) > _MOST_ROWS:
             self._lines.append(f"  and {len(table.rows) - _MOST_ROWS:,} more rows, which --format html shows")
         self.gap()
+
+    def listing(self, table: Table, *, numbers: int, elastic: int) -> None:
+        """A line for each row. The first `numbers` columns are set to the right, and one column takes up the slack."""
+        rows = [list(map(printable, row)) for row in (table.columns, *table.rows)]
+        rows = [[*row[: elastic + 1], *(clip_start(cell, _WIDEST_NAME) for cell in row[elastic + 1 :])] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        while (room := self.width - sum(widths) + widths[elastic] - 2 * len(widths)) < _NARROWEST_TEXT and widths[
+            elastic + 1 :
+        ]:
+            widths.pop()
+        widths[elastic] = max(min(widths[elastic], room), 8)
+        for row in rows:
+            cells = (clip(cell, width) for cell, width in zip(row, widths, strict=False))
+            set_out = (
+                cell.rjust(widths[at]) if at < numbers else cell.ljust(widths[at]) for at, cell in enumerate(cells)
+            )
+            line = "  " + "  ".join(set_out).rstrip()
+            self._lines.append(self._paint(line, "dim") if row is rows[0] else line)
 
     def _quoted(self, text: str, about: str, most: int) -> list[str]:
         lost_to_wrapping = 12 * (most - 1)

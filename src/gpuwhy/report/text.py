@@ -39,9 +39,21 @@ class _Cut(IntEnum):
 
 
 def render(
-    report: Report, *, width: int = WIDTH, height: int | None = None, colour: bool = False, headline: str | None = None
+    report: Report,
+    *,
+    width: int = WIDTH,
+    height: int | None = None,
+    colour: bool = False,
+    headline: str | None = None,
+    opening: str | None = None,
 ) -> str:
-    """`headline` replaces the verdict of a report that has no findings. `height` is that of a terminal to fit."""
+    """`headline` replaces the verdict of a report that has no findings. `height` is that of a terminal to fit.
+    `opening` stands above it all."""
+    if opening:
+        above = Screen(width, colour)
+        above.heading("run", "blue", opening)
+        rest = height and max(height - above.height(), 1)
+        return str(above) + render(report, width=width, height=rest, colour=colour, headline=headline)
     whole = screen = _laid_out(report, Screen(width, colour), headline, _Cut.NONE)
     if height is None or whole.height() < height:  # the prompt takes a row
         return str(whole)

@@ -1,0 +1,1 @@
+"""`explain --jobs`: finds a cluster's jobs, judges each, and compares them."""

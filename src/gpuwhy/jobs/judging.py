@@ -1,0 +1,105 @@
+"""Reads one job of many, and has the engine judge it."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuwhy.diagnosis.incident import incident_of
+from gpuwhy.engine.verdict import diagnose
+from gpuwhy.jobs.log_labels import Printed, read_labels
+from gpuwhy.jobs.pairing import Found
+from gpuwhy.logs.inputs import read_inputs
+from gpuwhy.model.errors import InputError
+from gpuwhy.model.facts import Assessment, Driver, Fact, Package, Platform
+from gpuwhy.model.findings import Background, Evidence, Report, Unchecked
+from gpuwhy.model.survey import Job, Labels
+from gpuwhy.model.units import show_version
+
+MACHINE_CAUSES = ("hardware.fault", "stack.driver_broken")
+_MOST_LOGS_LABELLED = 4
+_VARYING = re.compile(
+    r"0x[0-9a-f]+|(?<![\w.])[~.]?/[^\s'\",:]+|(?<![A-Za-z\d])(?<!Errno )\d+(?:[.,e+-]+\d+)*|(?<=[a-z_])\d{3,}"
+)
+
+
+class Judged(NamedTuple):
+    job: Job
+    printed: Printed
+    owner: int | None  # of its first file
+    unread: tuple[str, ...]
+
+
+def judge(found: Found, also: Sequence[Assessment] = ()) -> Judged:
+    """`also` is what the other jobs show about this one."""
+    facts, unread = _facts(found)
+    report = diagnose([*facts, *also])
+    outputs = [path for folder in found.folders[:1] for name in ("output.log", "files/output.log")
+               if os.path.isfile(path := os.path.join(folder, name))]  # fmt: skip
+    printed = read_labels([*found.logs, *outputs][:_MOST_LOGS_LABELLED])
+    labels = found.labels.filled_from(printed.labels)
+    if found.folders:  # a list of packages is kept whether or not the job fails
+        labels = labels.filled_from(Labels(versions=tuple(_versions(facts).items())))
+    if not found.is_sure and printed.labels.id and found.labels.id is None:
+        labels = labels._replace(id=None)  # it may be a job that this one submitted
+    first = next(iter(found.logs + found.folders), found.account.source.source if found.account else "")
+    is_part = found.kind == "part"
+    name = f"{labels.id}/{found.title}" if is_part else labels.id or found.title
+    job = Job(name, first, labels, _slim(report), _error_kind(report, found), _may_be_the_machine(report, facts))
+    return Judged(job, printed._replace(labels=Labels()), _owner(first) if found.top else None, unread)
+
+
+def _facts(found: Found) -> tuple[list[Fact], tuple[str, ...]]:
+    facts: list[Fact] = []
+    unread = []
+    for path in found.logs + found.folders:
+        try:
+            facts += read_inputs([path], hurried=True)
+        except InputError as error:
+            if not str(error).endswith("is empty") and path in found.logs:
+                facts.append(Unchecked(path, str(error).removeprefix(f"{path}: ")))
+                unread.append(str(error))
+    if found.account:
+        facts += found.account.ending()
+    if found.labels.scheduler == "slurm":
+        facts.append(Platform(Evidence("", None, "a job of Slurm's"), scheduler="slurm"))
+    return facts, tuple(unread)
+
+
+def _versions(facts: list[Fact]) -> dict[str, str]:
+    versions = {fact.name: fact.version.partition("+")[0] for fact in facts if isinstance(fact, Package)}
+    drivers = (fact.version for fact in facts if isinstance(fact, Driver) and fact.version and not fact.source.line)
+    driver = next(drivers, None)
+    return versions | {"driver": show_version(driver)} if driver else versions
+
+
+def _slim(report: Report) -> Report:
+    """Without what only one job's page shows: ten thousand of them are kept."""
+    return report._replace(background=Background(error=report.error))
+
+
+def _error_kind(report: Report, found: Found) -> str:
+    if report.error is None:
+        return ""
+    if found.account and report.error == found.account.source:
+        return f"{found.account.state}{f', status {found.account.status}' if found.account.status else ''}"
+    text = re.sub(r"^.*?(?=\b[\w.]*(?:Error|Exception)\b:)", "", report.error.text[:300], count=1)
+    text = re.sub(r"(?<=srun: error: )\S+: tasks? [\d,-]+: ", "", text)
+    return text if text.startswith("srun: ") else _VARYING.sub("…", text)[:160]
+
+
+def _may_be_the_machine(report: Report, facts: list[Fact]) -> bool:
+    first = report.findings[0] if report.findings else None
+    if first is None or first.cause in MACHINE_CAUSES:
+        return first is not None
+    if first.confidence == "certain" or first.cause == "not_gpu":
+        return False
+    incident = incident_of(facts)
+    return incident is not None and any(cause in incident.priors for cause in MACHINE_CAUSES)
+
+
+def _owner(path: str) -> int | None:
+    try:
+        return os.stat(path).st_uid
+    except OSError:
+        return None

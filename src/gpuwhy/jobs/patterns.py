@@ -1,0 +1,158 @@
+"""Finds what failures have in common, and keeps only what chance would hardly give. docs/jobs.md has the rules."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from gpuwhy.jobs import chance
+from gpuwhy.jobs.comparisons import FEWEST_FAILURES, Group, by_machine, by_setting, by_start, by_version, origin_of
+from gpuwhy.model.survey import About, Job
+
+GPU_FAULT, ANY_FAILURE = "a GPU fault", "any failure"  # beside these, a cause and an error are sorts of failure
+FEWEST_ORIGINS = 3
+_LEAST_RATIO = 3
+_MOST_PATTERNS = 12
+# How often a question may be answered by chance, however many nodes, versions or spells are tried for it.
+_RISK: dict[About, float] = {"node": 0.01, "gpu": 0.005, "version": 0.005, "time": 0.005, "setting": 0.05}
+# A queue's limits and a user's cancelling go with the node and the hour, and are not their doing.
+_OF_NO_PLACE = ("host.time_limit",)
+
+
+class Split(NamedTuple):
+    failed: int
+    jobs: int
+    failed_elsewhere: int
+    elsewhere: int
+
+    @property
+    def ratio(self) -> float:
+        """Of the rate of failure here to that elsewhere."""
+        return self.failed * self.elsewhere / max(self.jobs * self.failed_elsewhere, 1e-9)
+
+    @property
+    def chance(self) -> float:
+        return chance.of_at_least(
+            self.failed, self.jobs, self.failed + self.failed_elsewhere, self.jobs + self.elsewhere
+        )
+
+
+class Bunch(NamedTuple):
+    group: Group
+    kind: str
+    failed: set[int]
+    split: Split  # of all jobs, repeats included
+    chance: float  # allowing for all that was tried
+    origins: int
+
+
+def bunches(jobs: Sequence[Job]) -> list[Bunch]:
+    """The strongest first. A failure is put down to one thing only, so a bad node's neighbours are not blamed too."""
+    kinds = {place: _kinds_of(job) for place, job in enumerate(jobs) if job.report.failed}
+    failed: dict[str, set[int]] = defaultdict(set)
+    for place, own in kinds.items():
+        for kind in own:
+            failed[kind].add(place)
+    failed = {kind: own for kind, own in failed.items() if len(own) >= FEWEST_FAILURES}
+    if not failed:
+        return []
+    groups = [*by_setting(jobs), *by_machine(jobs), *by_version(jobs), *by_start(jobs, failed)]
+    tries = _tries(groups, failed)
+    suspects = [(group, kind) for group in groups for kind in _suspected(group, kinds, failed)]
+    found: list[Bunch] = []
+    explained: set[int] = set()
+    while suspects and len(found) < _MOST_PATTERNS:
+        tested = (_bunch(jobs, group, kind, failed[kind], explained, tries) for group, kind in suspects)
+        standing = [bunch for bunch in tested if bunch]
+        if not standing:
+            break
+        best = min(
+            standing, key=lambda each: (each.kind == ANY_FAILURE, _raw_chance(each, tries), each.kind != GPU_FAULT)
+        )
+        found.append(best)
+        explained |= best.failed
+    return found
+
+
+def _kinds_of(job: Job) -> list[str]:
+    own = job.cause if job.cause not in (None, "not_gpu") else f'"{job.error_kind}"'
+    return [own or "", ANY_FAILURE, *([GPU_FAULT] if job.may_be_the_machine else [])]
+
+
+def _question(group: Group, kind: str) -> tuple[About, str]:
+    return group.about, kind if kind in (GPU_FAULT, ANY_FAILURE) and group.about != "setting" else ""
+
+
+def _tries(groups: list[Group], failed: Mapping[str, set[int]]) -> Counter[tuple[About, str]]:
+    """For each question, the tests that had a chance of passing."""
+    tries = Counter[tuple[About, str]]()
+    totals: dict[int, dict[str, int]] = {}
+    for group in groups:
+        if id(group.counted) not in totals:
+            counts = {kind: len(own & group.counted) for kind, own in failed.items()}
+            totals[id(group.counted)] = {kind: count for kind, count in counts.items() if count >= FEWEST_FAILURES}
+        size, own = len(group.jobs & group.counted), totals[id(group.counted)]
+        for kind in [group.kind] if group.kind else own if size >= FEWEST_FAILURES else ():
+            is_twin = kind == ANY_FAILURE and group.about == "setting" and [*own.values()].count(own[kind]) > 1
+            best = chance.of_at_least(min(size, own[kind]), size, own[kind], len(group.counted))
+            tries[_question(group, kind)] += group.tries * (best < _RISK[group.about] and not is_twin)
+    return tries
+
+
+def _suspected(group: Group, kinds: Mapping[int, list[str]], failed: Mapping[str, set[int]]) -> Iterator[str]:
+    """A quick sieve, with room for what another pattern may yet explain."""
+    here = Counter(kind for place in group.jobs for kind in kinds.get(place, ()))
+    for kind, count in here.items():
+        if count >= FEWEST_FAILURES and group.kind in (None, kind):
+            if kind in _OF_NO_PLACE and group.about != "setting":
+                continue
+            split = _split(group.jobs, group.among, failed[kind])
+            if split.ratio > _LEAST_RATIO / 2 and split.chance < _RISK[group.about]:
+                yield kind
+
+
+def _split(inside: set[int], among: set[int], failed: set[int]) -> Split:
+    here = len(inside & failed)
+    return Split(here, len(inside), len(among & failed) - here, len(among) - len(inside))
+
+
+def _bunch(
+    jobs: Sequence[Job],
+    group: Group,
+    kind: str,
+    failed: set[int],
+    explained: set[int],
+    tries: Counter[tuple[About, str]],
+) -> Bunch | None:
+    counted, own = group.counted - explained, (group.jobs & failed) - explained
+    split = _split(group.jobs & counted, counted, failed)
+    overall = split.chance * max(tries[_question(group, kind)], 1)
+    if split.failed < FEWEST_FAILURES or split.ratio < _LEAST_RATIO or overall > _RISK[group.about]:
+        return None
+    origins = len({_origin(jobs[place], place) for place in own})
+    if origins < FEWEST_ORIGINS and group.about != "setting" and not _stands_alone(jobs, group, kind, own):
+        return None
+    shown = _split(group.jobs - explained, group.among - explained, failed)
+    return Bunch(group, kind, own, shown, overall, origins)
+
+
+def _raw_chance(bunch: Bunch, tries: Counter[tuple[About, str]]) -> float:
+    """For choosing between two accounts of the same failures. A spell was fitted to them, so it pays for that."""
+    return bunch.chance * bunch.group.tries / max(tries[_question(bunch.group, bunch.kind)], 1)
+
+
+def _origin(job: Job, place: int) -> object:
+    """A fault that the driver reported is no user's doing. With no user known, other errors suggest other work."""
+    if job.cause == "hardware.fault":
+        return place
+    return origin_of(job) if job.labels.user else (origin_of(job), job.labels.name, job.error_kind)
+
+
+def _stands_alone(jobs: Sequence[Job], group: Group, kind: str, failed: set[int]) -> bool:
+    """One or two people's failures count only if they are of a sort that the machine or the install gives, the same
+    work passed elsewhere, and other people's jobs did not all pass here."""
+    if group.about == "time" or not (kind == GPU_FAULT or kind.startswith(("stack.", "device.hidden"))):
+        return False
+    works = {(origin_of(jobs[place]), jobs[place].labels.name) for place in failed}
+    theirs = {place for place in group.among if (origin_of(jobs[place]), jobs[place].labels.name) in works}
+    passed_elsewhere = sum(not jobs[place].report.failed for place in theirs - group.jobs)
+    return passed_elsewhere >= FEWEST_FAILURES and len(group.jobs - theirs) < len(failed)

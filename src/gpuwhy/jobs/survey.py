@@ -1,0 +1,77 @@
+"""From folders to the survey: every job is judged alone, then beside the others."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gpuwhy.jobs.advice import other_cause, pattern_of, with_pattern
+from gpuwhy.jobs.comparisons import FEWEST_FAILURES
+from gpuwhy.jobs.completing import completed
+from gpuwhy.jobs.judging import Judged, judge
+from gpuwhy.jobs.losses import losses
+from gpuwhy.jobs.pairing import jobs_in
+from gpuwhy.jobs.patterns import bunches
+from gpuwhy.jobs.walk import Tree
+from gpuwhy.logs.inputs import ShowProgress
+from gpuwhy.logs.parallel import map_files
+from gpuwhy.model.errors import InputError
+from gpuwhy.model.findings import Where
+from gpuwhy.model.survey import Job, Pattern, Survey
+
+SACCT = "sacct -aXP -S now-30days -o JobID,JobIDRaw,JobName,User,State,ExitCode,Start,Elapsed,NodeList,AllocTRES"
+_FEW_JOBS = 10
+
+
+def survey_of(tree: Tree, progress: ShowProgress | None = None) -> Survey:
+    found = jobs_in(tree)
+    if not found:
+        why = "; ".join([*tree.notes[:1], *(f"cannot read {path}" for path in tree.unreadable[:1])])
+        looked_for = "looked for logs (.out, .err, .log, NAME.o123), run folders and sacct's output"
+        raise InputError(f"no job under {', '.join(tree.tops[:3])}: {why or looked_for}")
+    judged = list(map_files(lambda place: judge(found[place]), range(len(found)), progress))
+    jobs = [_on_its_node(job) for job in completed(found, judged)]
+    pairs = [(bunch, pattern_of(bunch, jobs)) for bunch in bunches(jobs)]
+    causes = [
+        (place, cause)
+        for bunch, pattern in pairs
+        for place in pattern.jobs
+        if (cause := other_cause(bunch, pattern, jobs[place]))
+    ]
+    again = map_files(lambda each: judge(found[each[0]], each[1:]).job.report, causes, None)
+    for (place, _), report in zip(causes, again, strict=True):
+        jobs[place] = jobs[place]._replace(report=report)
+    patterns = [pattern for _, pattern in pairs]
+    for pattern in patterns:
+        for place in pattern.jobs:
+            jobs[place] = jobs[place]._replace(report=with_pattern(jobs[place], pattern))
+    return Survey(jobs, patterns, losses(jobs), [*_unread(tree, judged), *tree.notes, *_unplaced(jobs, patterns)])
+
+
+def _on_its_node(job: Job) -> Job:
+    """With the node in each finding, where it had one alone."""
+    if len(job.labels.nodes) != 1 or not job.report.findings:
+        return job
+    node = Where(host=job.labels.nodes[0])
+    findings = tuple(each._replace(where=node.updated(each.where)) for each in job.report.findings)
+    return job._replace(report=job.report._replace(findings=findings))
+
+
+def _unread(tree: Tree, judged: list[Judged]) -> Iterator[str]:
+    problems = [
+        *(f"{path}: it cannot be opened" for path in tree.unreadable),
+        *(it for job in judged for it in job.unread),
+    ]
+    if problems:
+        yield f"not read: {problems[0]}" + (f"; nor {len(problems) - 1:,} more" if problems[1:] else "")
+
+
+def _unplaced(jobs: list[Job], patterns: list[Pattern]) -> Iterator[str]:
+    """A failure often names its node where a success does not, and then there is nothing to compare it with."""
+    placed = sum(bool(job.labels.nodes) for job in jobs)
+    if len(jobs) < _FEW_JOBS or placed > len(jobs) / 2:
+        return
+    faults = [job.labels.nodes for job in jobs if job.may_be_the_machine and job.labels.nodes]
+    for node, count in Counter(node for nodes in faults for node in nodes).most_common(1):
+        if count >= max(FEWEST_FAILURES, 0.6 * len(faults)) and not any(pattern.node for pattern in patterns):
+            yield f"{node} had {count:,} of the {len(faults):,} GPU faults that name a node; but it may run most jobs"
+    how = f"; save this in the folder: {SACCT}" if any(job.labels.scheduler == "slurm" for job in jobs) else ""
+    yield f"the node is known for {placed:,} of {len(jobs):,} jobs{how}"
