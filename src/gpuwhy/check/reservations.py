@@ -44,7 +44,7 @@ def read_reservations(snapshot: Snapshot, machine: Machine, warn: bool) -> Reser
             if warn and looks_idle and first.state != _OWN:
                 facts.append(ReportWarning("gpu.busy", f"{gpu.label} is {first.state} by {first.who}"))
     rows = tuple((entry.state, entry.what, entry.who, show_duration(entry.age_seconds)) for entry in entries)
-    table = Table("reservations, and the queue in its order", ("", "what", "by", "age"), rows)
+    table = Table("reservations and the queue", ("", "what", "by", "age"), rows)
     return Reservations(states, [*facts, Background(tables=(table,))] if rows else [])
 
 

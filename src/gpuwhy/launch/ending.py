@@ -5,10 +5,9 @@ import os
 import signal
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpuwhy.host.kernel_ring import KernelLine, KernelLog
-from gpuwhy.host.task_place import speaks_first
 from gpuwhy.launch import console
 from gpuwhy.launch.leftovers import leftover_warnings
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
@@ -20,8 +19,11 @@ from gpuwhy.launch.process.job_process import JobProcess
 from gpuwhy.model.facts import Unknown
 from gpuwhy.model.findings import ReportWarning, Unchecked
 from gpuwhy.record import store
-from gpuwhy.record.file_names import KERNEL_FILE
+from gpuwhy.record.file_names import INNER_PREFIX, KERNEL_FILE
 from gpuwhy.record.write import Recorder
+
+if TYPE_CHECKING:
+    from gpuwhy.launch.nesting import Nesting
 
 _INTERRUPT_SECONDS = 10  # a job that fails this soon after Ctrl-C failed of it
 _NVML_SECONDS = 4
@@ -52,17 +54,16 @@ class Ending(NamedTuple):
         with recorder.shielded("the kernel log"):
             xids = self._read_kernel()
         leftovers = leftover_warnings(recorder.record.after or (), still_reserved, self.process.pids, ended)
-        warnings = [*self._lost_output(), *leftovers]
+        nesting = self._nesting()
+        warnings = [*self._lost_output(), *leftovers, *(nesting.unseen() if nesting else ())]
         recorder.note(*warnings)
         recorder.close(outlived=bool(self.process.pids()))
         warnings += self._cut_record()
         record = recorder.record
-        shown = False
         if record.failed or (not record.interrupted and (xids or self._left_anything_to_read())):
-            shown = self._explain()
-        if not shown:
-            for warning in warnings:
-                console.warn(warning)
+            warnings = self._explain(nesting, warnings)
+        for warning in warnings:
+            console.warn(warning)
         if recorder.folder and not self.plan.record_parent:
             with contextlib.suppress(OSError):
                 store.prune(recorder.folder)
@@ -129,27 +130,30 @@ class Ending(NamedTuple):
                 return True
         return bool(self.recorder.output.total_bytes)
 
-    def _explain(self) -> bool:
-        """True if a report was printed."""
+    def _nesting(self) -> "Nesting | None":
+        """None unless runs inside the job have failed."""
+        folder = self.recorder.folder
+        with contextlib.suppress(OSError):
+            if folder and not self.plan.rerun and any(name.startswith(INNER_PREFIX) for name in os.listdir(folder)):
+                from gpuwhy.launch.inner_runs import take_words
+                from gpuwhy.launch.nesting import Nesting
+
+                channels = [channel.identity for channel in self.channels.values()]
+                return Nesting(self.recorder, runs, channels) if (runs := take_words(folder)) else None
+        return None
+
+    def _explain(self, nesting: "Nesting | None", warnings: list[ReportWarning]) -> list[ReportWarning]:
+        """Returns the warnings that no report has shown."""
         from gpuwhy.launch import final_report
-        from gpuwhy.launch.monitor import slurm_ending
 
         recorder = self.recorder
         if not recorder.record.failed and not final_report.diagnose(recorder).failed:
-            return False
+            return warnings
         recorder.update(failed=True)
         recorder.save_record()
-        if self.plan.rerun or recorder.is_explained():
-            return False
-        shared = os.path.dirname(recorder.folder) if recorder.folder else None
-        if not speaks_first(recorder.record.task, shared):
-            return False
-        recorder.enter_history()
-        with recorder.shielded("why Slurm ended the job"):
-            slurm_ending.note_ending(recorder)
-        with recorder.shielded("what changed since the last success"):
-            final_report.add_history(recorder)
-        recorder.save_record()
+        if self.plan.rerun:
+            return warnings
+        from gpuwhy.launch.last_word import LastWord
+
         mid_line = 2 in self.channels and self.channels[2].ends_mid_line
-        final_report.show(recorder, mid_line, shared if self.plan.record_parent else None)
-        return True
+        return LastWord(self.plan, recorder, nesting, mid_line).say(warnings)

@@ -24,24 +24,36 @@ from gpuwhy.report import text
 _CLOCK_SLACK_SECONDS = 0.02  # a file's time comes from a coarser clock
 
 
-def diagnose(recorder: Recorder) -> Report:
-    """From the record, as `gpuwhy explain` will read it; from memory if the disk has failed."""
+def diagnose(recorder: Recorder, output: bytes | None = None) -> Report:
+    return verdict.diagnose(facts_of(recorder, output))
+
+
+def facts_of(recorder: Recorder, output: bytes | None = None) -> list[Fact]:
+    """From the record, as `gpuwhy explain` will read it. If the disk has failed, from memory, or from `output`."""
     if recorder.folder and recorder.error is None:
         with contextlib.suppress(InputError):
-            return verdict.diagnose(read_inputs([recorder.folder]))
+            return read_inputs([recorder.folder])
     why = f"the record could not be written: {recorder.error.strerror if recorder.error else 'it has gone'}"
-    return verdict.diagnose([*_facts_in_memory(recorder), Unchecked("the side logs", why)])
+    return [*_facts_in_memory(recorder, output), Unchecked("the side logs", why)]
+
+
+def of_inner_run(folder: str) -> Report | None:
+    with contextlib.suppress(InputError):
+        report = verdict.diagnose(read_inputs([folder]))
+        note = f"this is the failure of a run inside the job, whose record is {shlex.quote(folder)}"
+        return _with_notes(report, [note]) if report.failed else None
+    return None
 
 
 def with_its_cures(warning: ReportWarning, recorder: Recorder) -> ReportWarning:
     return with_cures(warning, outcomes(_facts_in_memory(recorder))[0])
 
 
-def _facts_in_memory(recorder: Recorder) -> list[Fact]:
-    folder = recorder.folder or "record"
+def _facts_in_memory(recorder: Recorder, output: bytes | None = None) -> list[Fact]:
+    folder, printed = recorder.folder or "record", recorder.output.text() if output is None else output
     facts = record_facts(folder, recorder.record._replace(cut=None), parse_timeline(recorder.timeline()))
     with contextlib.suppress(InputError):
-        facts += read_text(recorder.output.text().decode(errors="replace"), os.path.join(folder, OUTPUT_FILE))
+        facts += read_text(printed.decode(errors="replace"), os.path.join(folder, OUTPUT_FILE))
     return facts
 
 
@@ -55,8 +67,7 @@ def add_history(recorder: Recorder) -> None:
         recorder.update(changed_files=changed_files(record.cwd, record.started - _CLOCK_SLACK_SECONDS, without))
 
 
-def show(recorder: Recorder, mid_line: bool, shared_folder: str | None) -> None:
-    report = diagnose(recorder)
+def with_its_record(report: Report, recorder: Recorder, shared_folder: str | None) -> Report:
     error, folder = recorder.error, recorder.folder
     cut = f", but it was cut short ({error.strerror})" if error else ""
     notes = [f"the record is {shlex.quote(folder)}{cut}"] if folder and os.path.isdir(folder) else []
@@ -64,8 +75,19 @@ def show(recorder: Recorder, mid_line: bool, shared_folder: str | None) -> None:
     if is_one_of_several(task):
         whole = f"run: gpuwhy explain {shlex.quote(shared_folder)}" if shared_folder else "launch with --record DIR"
         notes.append(f"this is rank {task.rank} alone, the first task to end in failure; to weigh all tasks, {whole}")
-    background = report.background._replace(notes=(*notes, *report.background.notes))
+    return _with_notes(report, notes)
+
+
+def _with_notes(report: Report, notes: list[str]) -> Report:
+    return report._replace(background=report.background._replace(notes=(*notes, *report.background.notes)))
+
+
+def show(report: Report, mid_line: bool) -> str:
+    """Returns the page, whether or not it could be printed."""
+    stream, page = sys.stderr, None
     with contextlib.suppress(OSError, AttributeError):
-        sys.stderr.write("\n\n" if mid_line else "\n")
-        text.write(report._replace(background=background), sys.stderr)
-        sys.stderr.flush()
+        width, height = text.width_of(stream), text.height_of(stream)
+        page = text.render(report, width=width, height=height, colour=text.wants_colour(stream))
+        stream.write(("\n\n" if mid_line else "\n") + page)
+        stream.flush()
+    return page or text.render(report)

@@ -28,7 +28,7 @@ from gpuwhy.launch.process.channels import Channel, open_channels
 from gpuwhy.launch.process.job_process import JobProcess, finish_unless_ended
 from gpuwhy.launch.reservation.lock_handover import Tether
 from gpuwhy.model.findings import ReportWarning, Unchecked
-from gpuwhy.record.side_logs import without_inherited
+from gpuwhy.record.side_logs import RECORD_VARIABLE, without_inherited
 from gpuwhy.record.write import Recorder
 
 if TYPE_CHECKING:
@@ -178,6 +178,10 @@ class _Session:
 
     def _warn(self, warning: ReportWarning, aloud: bool = True) -> None:
         self._recorder.note(warning)
+        if aloud and RECORD_VARIABLE in self._plan.variables:
+            from gpuwhy.launch.inner_runs import has_warned
+
+            aloud = not has_warned(self._plan.variables, warning)
         if aloud:
             console.warn(warning)
 

@@ -95,7 +95,7 @@ class BoundedLog:
     def _gap(self, until: int) -> bytes:
         count = until - self._kept_until
         start = b"" if self._kept.endswith(b"\n") else b"\n"
-        return start + f"[gpuwhy left out {count:,} bytes here]\n".encode() if count > 0 else b""
+        return start + gap_line(count) if count > 0 else b""
 
     def _drop(self, block: bytes) -> None:
         start = self._end_from
@@ -121,6 +121,10 @@ class BoundedLog:
         if low < high:
             self._kept += self._gap(base + low) + around[low:high]
             self._kept_until = base + high
+
+
+def gap_line(count: int) -> bytes:
+    return f"[gpuwhy left out {count:,} bytes here]\n".encode()
 
 
 def _abridged(text: bytes, first_error: int, room: int) -> bytes:

@@ -37,6 +37,7 @@ class Channel:
             self._source, self.job_end = os.pipe()
             with contextlib.suppress(OSError):
                 fcntl.fcntl(self._source, fcntl.F_SETPIPE_SZ, _CHUNK)
+        self.identity = identity_of(self.job_end)
         lifeline, self._lifeline = os.pipe()
         self.standby = 0
         with contextlib.suppress(OSError):  # some images have no shell
@@ -125,6 +126,12 @@ class Channel:
             self._copy(data)
         except Exception:  # the record's loss, and no reason to stop the output
             self._copy = lambda _: None
+
+
+def identity_of(descriptor: int) -> str:
+    """The same in every process that has this pipe, terminal or file open."""
+    status = os.fstat(descriptor)
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def open_channels(copy: Callable[[bytes], None]) -> dict[int, Channel]:
