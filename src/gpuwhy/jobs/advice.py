@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gpuwhy.jobs.judging import MACHINE_CAUSES
-from gpuwhy.jobs.patterns import ANY_FAILURE, FEWEST_ORIGINS, GPU_FAULT, Bunch
+from gpuwhy.jobs.patterns import ANY_FAILURE, GPU_FAULT, Bunch
 from gpuwhy.model.facts import Assessment
 from gpuwhy.model.findings import Evidence, Report, Step, Where
 from gpuwhy.model.survey import Job, Pattern
@@ -99,7 +99,7 @@ def _step(bunch: Bunch, subject: str, node: str | None, failed: list[Job]) -> St
         return Step(f"find what changed just before {subject}, such as a driver, a module or a mount: jobs still fail")
     if node is None:
         return Step(f"take {subject} out of use, and test it")
-    if bunch.origins < FEWEST_ORIGINS:
+    if not bunch.are_unrelated:
         return Step(
             f"test {node}'s GPUs, and keep jobs off it meanwhile: the same work passes elsewhere", _check(failed, node)
         )
@@ -127,7 +127,7 @@ def other_cause(bunch: Bunch, pattern: Pattern, job: Job) -> Assessment | None:
         return None
     if not bunch.kind.startswith((GPU_FAULT, ANY_FAILURE, "code.illegal", "hardware.")):
         return None
-    is_strong = bunch.origins >= FEWEST_ORIGINS and bunch.split.ratio >= _RATIO_TO_BLAME
+    is_strong = bunch.are_unrelated and bunch.split.ratio >= _RATIO_TO_BLAME
     test = Step("rerun it unchanged " + ("on another node" if pattern.about != "version" else "with another version"))
     seen = (Evidence(SOURCE, None, pattern.summary),)
     return Assessment(cause, "supported" if is_strong else "hinted", pattern.summary, seen, next_test=test)

@@ -104,21 +104,29 @@ def _groups(about: About, jobs: Sequence[Job], values: Mapping[int, list[tuple[s
 
 def _counted(jobs: Sequence[Job], places: Iterable[int], value_of: Callable[[int], Hashable]) -> set[int]:
     """One of each series of repeats. A bug that is submitted ten times fails ten times wherever it lands, so the same
-    work counts again in one place only once it has ended in another way, there or elsewhere."""
-    endings: dict[object, object] = {}
+    work counts again in one place only once it has passed in between, there or elsewhere."""
+    failed: dict[object, bool] = {}
     changes, series = Counter[object](), {}
     for place in places:
         job = jobs[place]
-        work, ending = (origin_of(job), job.labels.name), (job.cause, job.error_kind)
-        changes[work] += endings.get(work) != ending
-        endings[work] = ending
-        series[place if job.cause == "hardware.fault" else (work, changes[work], value_of(place))] = place
+        work = origin_of(job), job.labels.name
+        changes[work] += failed.get(work) != job.report.failed
+        failed[work] = job.report.failed
+        series[witness_of(job), work, changes[work], job.cause, value_of(place)] = place
     return set(series.values())
 
 
 def origin_of(job: Job) -> str:
-    """Jobs of different origins are taken to be unrelated."""
+    """Whose it is, as nearly as can be told."""
     return job.labels.user or job.labels.sweep or job.input
+
+
+def witness_of(job: Job) -> Hashable:
+    """Failures with different witnesses are not one person's mistake. A fault that the driver reported is nobody's;
+    with no user known, another name or another error suggests other work."""
+    if job.cause == "hardware.fault":
+        return job.input, job.name
+    return job.labels.user or (origin_of(job), job.labels.name, job.error_kind)
 
 
 def _in_order(jobs: Sequence[Job]) -> list[int]:

@@ -71,7 +71,8 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
         r"(?:job wall-clock time: |walltime used: |used.*walltime ?= ?|^ +run time : +)(?P<seconds>\d[\d:-]*)",
     ),
     (("started at ",), r"^started at (?P<started>.+)"),
-    *(((package,), _VERSION) for package in _PACKAGES),
+    *(((package,), _VERSION) for package in _PACKAGES if package != "nccl"),
+    (("nccl v", "nccl_v", "nccl:", "nccl=", "nccl/"), _VERSION),  # the bare word is on every line of its log
 )  # fmt: skip
 
 
@@ -84,7 +85,7 @@ class Printed(NamedTuple):
 
 def read_labels(paths: list[str]) -> Printed:
     ends = [_ends(path) for path in paths]
-    heads = [printable(head.decode("utf-8", "replace")) if b"\x1b" in head else _text(head) for head, _ in ends]
+    heads = [_text(head) for head, _ in ends]
     text = b"\n".join(part for pair in ends for part in pair)
     found: dict[str, list[str]] = {}
     for match in _matches(text):
@@ -139,7 +140,8 @@ def _ends(path: str) -> tuple[bytes, bytes]:
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", "replace")
+    text = data.decode("utf-8", "replace").removeprefix("\ufeff")
+    return printable(text) if "\x1b" in text else text
 
 
 @cache
@@ -159,8 +161,9 @@ def _matches(text: bytes) -> Iterator[re.Match[str]]:
             start = max(text.rfind(b"\n", 0, end) + 1, end - _LINE)
             if start not in starts:
                 starts.append(start)
-                line = printable(_text(text[start : end + _LINE].partition(b"\n")[0])).rstrip()
-                yield from patterns[rule_of[word]].finditer(line)
+                yield from patterns[rule_of[word]].finditer(
+                    _text(text[start : end + _LINE].partition(b"\n")[0]).rstrip()
+                )
 
 
 def _times(heads: list[str], tails: list[bytes], stated: str | None) -> tuple[float | None, float | None]:

@@ -21,7 +21,7 @@ _SCHEDULERS: tuple[tuple[Scheduler, re.Pattern[str]], ...] = (
 )
 _DATE = re.compile(r"(?<!\d)20[12]\d[-_]?[01]\d[-_]?[0-3]\d(?:[-_T ]?[0-2]\d[-_:]?[0-5]\d(?:[-_:]?[0-5]\d)?)?(?!\d)")
 _NUMBER = re.compile(
-    r"(?:(?<![A-Za-z0-9=])|(?<=job)|(?<=id))(?<!seed[-_])(?<!step[-_])(?<!port[-_])"
+    r"(?:(?<![A-Za-z0-9=])|(?<=job)|(?<=id))(?<!seed[-_])(?<!step[-_])"
     r"(?=(\d{1,9})(?:([-_.\[])(\d{1,7}))?(?![A-Za-z0-9]))"
 )
 _JOB_FOLDER = re.compile(r"(?:(?:job|slurm)[-_]?)?(\d{4,9}(?:_\d{1,7})?)")

@@ -5,11 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpuwhy.jobs import chance
-from gpuwhy.jobs.comparisons import FEWEST_FAILURES, Group, by_machine, by_setting, by_start, by_version, origin_of
+from gpuwhy.jobs.comparisons import (
+    FEWEST_FAILURES,
+    Group,
+    by_machine,
+    by_setting,
+    by_start,
+    by_version,
+    origin_of,
+    witness_of,
+)
 from gpuwhy.model.survey import About, Job
 
 GPU_FAULT, ANY_FAILURE = "a GPU fault", "any failure"  # beside these, a cause and an error are sorts of failure
-FEWEST_ORIGINS = 3
 _LEAST_RATIO = 3
 _MOST_PATTERNS = 12
 # How often a question may be answered by chance, however many nodes, versions or spells are tried for it.
@@ -42,7 +50,8 @@ class Bunch(NamedTuple):
     failed: set[int]
     split: Split  # of all jobs, repeats included
     chance: float  # allowing for all that was tried
-    origins: int
+    fit: float  # the least is the best account of these failures
+    are_unrelated: bool  # it stands out with each user's failures counted once
 
 
 def bunches(jobs: Sequence[Job]) -> list[Bunch]:
@@ -65,9 +74,7 @@ def bunches(jobs: Sequence[Job]) -> list[Bunch]:
         standing = [bunch for bunch in tested if bunch]
         if not standing:
             break
-        best = min(
-            standing, key=lambda each: (each.kind == ANY_FAILURE, _raw_chance(each, tries), each.kind != GPU_FAULT)
-        )
+        best = min(standing, key=lambda each: (each.kind == ANY_FAILURE, each.fit, each.kind != GPU_FAULT))
         found.append(best)
         explained |= best.failed
     return found
@@ -125,31 +132,27 @@ def _bunch(
 ) -> Bunch | None:
     counted, own = group.counted - explained, (group.jobs & failed) - explained
     split = _split(group.jobs & counted, counted, failed)
-    overall = split.chance * max(tries[_question(group, kind)], 1)
-    if split.failed < FEWEST_FAILURES or split.ratio < _LEAST_RATIO or overall > _RISK[group.about]:
-        return None
-    origins = len({_origin(jobs[place], place) for place in own})
-    if origins < FEWEST_ORIGINS and group.about != "setting" and not _stands_alone(jobs, group, kind, own):
+    repeats = split.failed - len({witness_of(jobs[place]) for place in own & counted})
+    unrelated = split._replace(failed=split.failed - repeats, jobs=split.jobs - repeats)
+    tried = max(tries[_question(group, kind)], 1)
+
+    def stands_out(split: Split) -> bool:
+        is_large = split.failed >= FEWEST_FAILURES and split.ratio >= _LEAST_RATIO
+        return is_large and split.chance * tried <= _RISK[group.about]
+
+    are_unrelated = group.about != "setting" and stands_out(unrelated)
+    if not are_unrelated and not (stands_out(split) and _needs_no_others(jobs, group, kind, own)):
         return None
     shown = _split(group.jobs - explained, group.among - explained, failed)
-    return Bunch(group, kind, own, shown, overall, origins)
+    odds = (unrelated if are_unrelated else split).chance * tried
+    return Bunch(group, kind, own, shown, odds, split.chance * group.tries, are_unrelated)
 
 
-def _raw_chance(bunch: Bunch, tries: Counter[tuple[About, str]]) -> float:
-    """For choosing between two accounts of the same failures. A spell was fitted to them, so it pays for that."""
-    return bunch.chance * bunch.group.tries / max(tries[_question(bunch.group, bunch.kind)], 1)
-
-
-def _origin(job: Job, place: int) -> object:
-    """A fault that the driver reported is no user's doing. With no user known, other errors suggest other work."""
-    if job.cause == "hardware.fault":
-        return place
-    return origin_of(job) if job.labels.user else (origin_of(job), job.labels.name, job.error_kind)
-
-
-def _stands_alone(jobs: Sequence[Job], group: Group, kind: str, failed: set[int]) -> bool:
-    """One or two people's failures count only if they are of a sort that the machine or the install gives, the same
-    work passed elsewhere, and other people's jobs did not all pass here."""
+def _needs_no_others(jobs: Sequence[Job], group: Group, kind: str, failed: set[int]) -> bool:
+    """Outside a sweep, a few people's failures count only if they are of a sort that the machine or the install
+    gives, the same work passed elsewhere, and fewer jobs of other people's ran here than failed."""
+    if group.about == "setting":
+        return True
     if group.about == "time" or not (kind == GPU_FAULT or kind.startswith(("stack.", "device.hidden"))):
         return False
     works = {(origin_of(jobs[place]), jobs[place].labels.name) for place in failed}

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import lru_cache
 
 from gpuwhy.diagnosis.node_list import expand
 
@@ -39,6 +40,7 @@ def seconds_of(text: str) -> float | None:
     return sum(int(part or 0) * unit for part, unit in zip(found.groups(), (86400, 3600, 60, 1), strict=True))
 
 
+@lru_cache(maxsize=4096)
 def nodes_of(node_list: str) -> tuple[str, ...]:
     """Without their domains, as sacct has them. A name is safe in a command: it is a word that starts no option."""
     names = (name if re.fullmatch(r"[\d.]+", name) else name.partition(".")[0] for name in expand(node_list))

@@ -4,18 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from gpuwhy.knowledge.catalogue import catalogue
+from gpuwhy.logs import events
 from gpuwhy.logs.scan import literals, passage_scanner, signatures
 from gpuwhy.logs.skim import COPIES_PER_MESSAGE
 
 Stretch = tuple[int, bytes]  # the first line's number, and whole lines
 _SHORT = 3 << 10
-_BEHIND, _AHEAD, _ENDING = 500, 1200, 700
+_BEHIND, _AHEAD, _ENDING = 500, 1200, 500
 _AFTER_A_DETAIL = 200
 _MESSAGE = 120
 _DIGITS = b"0123456789"
 
 
-def narrowed(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+def narrowed(stretches: Iterable[Stretch]) -> Iterator[tuple[int, bytes, bool]]:
+    """Each part comes with whether it holds only details: lines that tell of the machine or the software."""
     held: Stretch | None = None
     for stretch in stretches:
         if held:
@@ -25,11 +28,12 @@ def narrowed(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
         yield from _near_literals(*held, is_last=True)
 
 
-def _near_literals(line: int, data: bytes, *, is_last: bool) -> Iterator[Stretch]:
-    if len(data) <= _SHORT:
-        yield line, data
+def _near_literals(line: int, data: bytes, *, is_last: bool) -> Iterator[tuple[int, bytes, bool]]:
+    if len(data) <= _SHORT and is_last:
+        yield line, data, False
         return
     windows = [(len(data) - _ENDING, len(data))] if is_last else []
+    of_details = []
     details, copies = _details(), Counter[object]()
     for end, index in passage_scanner().find(data):
         if index not in details:
@@ -38,19 +42,16 @@ def _near_literals(line: int, data: bytes, *, is_last: bool) -> Iterator[Stretch
         key = index, data[end : end + _MESSAGE].partition(b"\n")[0].translate(None, _DIGITS)
         copies[key] += 1
         if copies[key] <= 3 * COPIES_PER_MESSAGE:
-            windows.append((end - 1, end + _AFTER_A_DETAIL))
+            of_details.append((end - 1, end + _AFTER_A_DETAIL))
     counted = 0
-    for start, end in _joined(data, windows):
+    for start, end in _joined(data, windows + of_details):
         line, counted = line + data.count(b"\n", counted, start), start
-        yield line, data[start:end]
+        yield line, data[start:end], not any(start < last and first < end for first, last in windows)
 
 
 @cache
 def _details() -> set[int]:
-    """The literals that tell of the machine or the software, and of no event."""
-    from gpuwhy.knowledge.catalogue import catalogue
-    from gpuwhy.logs import events
-
+    """The literals that are of no event."""
     only_details = signatures().keys() - {*events.literals(leading=False), *catalogue().literals}
     return {index for index, literal in enumerate(literals()) if literal in only_details}
 

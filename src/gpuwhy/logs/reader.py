@@ -1,6 +1,6 @@
 """One log to its facts, in the log's order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from gpuwhy.logs.classify import classified
 from gpuwhy.logs.collector import Collector
 from gpuwhy.logs.crowd import Crowd
-from gpuwhy.logs.events import Events
+from gpuwhy.logs.events import Events, Found
 from gpuwhy.logs.extractors.signs import signs_in_prefixes
 from gpuwhy.logs.grammar.work import passed_over
 from gpuwhy.logs.loss_course import LossCourse
@@ -38,13 +38,15 @@ def read_log(
     skimmer = Skimmer(
         read, brief=crowd is not None, on_block=lambda at, *block: losses.add(first_line - 1 + at, *block)
     )
-    for within, data in narrowed(skimmer) if hurried else skimmer:
+    for within, data, only_details in narrowed(skimmer) if hurried else ((*each, False) for each in skimmer):
         line = first_line - 1 + within
         if log.has_trouble and line > next_line and not skimmer.capped:
             log.add(passed_over(Evidence(name, line - 1, ""), line - next_line, data[:2000]))
         next_line = line + data.count(b"\n")
         # Hundreds of files were written by programs: nobody pasted them from a terminal.
         parse = partial(_parse, name, line, data, log.has_trouble, may_be_wrapped=not (crowd or hurried))
+        if only_details and not log.has_trouble:
+            parse = partial(_parse_details, name, line, data)
         for fact in crowd.facts_of(name, line, data, log.has_trouble, parse) if crowd else parse():
             log.add(fact)
     facts = log.close()
@@ -77,6 +79,11 @@ def _parse(name: str, line: int, data: bytes, after_trouble: bool, *, may_be_wra
     return stretch.close()
 
 
+def _parse_details(name: str, line: int, data: bytes) -> list[Fact]:
+    [passage] = readings(name, line, data, may_be_wrapped=False)
+    return [fact for _, fact in _details_in(passage, found_in(passage.flat))]
+
+
 def _richness(facts: list[Fact]) -> int:
     """A word that is split in two, or run into the next, makes a message or a figure go unread."""
 
@@ -97,7 +104,7 @@ def _richness(facts: list[Fact]) -> int:
 
 
 def _facts_in(passage: Passage, after_trouble: bool) -> list[Fact]:
-    found, by_anchor = found_in(passage.flat), signatures()
+    found = found_in(passage.flat)
     events = Events(passage, found)
     facts = list(classified(passage, found, events))
     reported = {passage.piece_at(offset) for offset, fact in facts if isinstance(fact, Fault)}
@@ -107,8 +114,13 @@ def _facts_in(passage: Passage, after_trouble: bool) -> list[Fact]:
         frames = tuple(mark.frame for mark in events.loose if mark.frame)
         facts.append((start, LooseFrames(passage.quote(start, start), frames)))
     facts += signs_in_prefixes(passage, sorted(reported)[:3])
+    facts += _details_in(passage, found)
+    return [fact for _, fact in sorted(facts, key=itemgetter(0))]
+
+
+def _details_in(passage: Passage, found: Found) -> Iterator[tuple[int, Fact]]:
+    by_anchor = signatures()
     for end, literal in found:
         for signature in by_anchor.get(literal, ()):
             if hit := match_around(passage, end - len(literal), end, signature.then, signature.before):
-                facts += ((hit.start, fact) for fact in signature.read(hit))
-    return [fact for _, fact in sorted(facts, key=itemgetter(0))]
+                yield from ((hit.start, fact) for fact in signature.read(hit))
