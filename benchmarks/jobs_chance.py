@@ -15,6 +15,7 @@ from gpuwhy.model.survey import Job, Labels
 
 CAUSES = ("memory.exhausted", "not_gpu", "host.time_limit", "code.illegal_access", "dist.desync")
 OF_THE_MACHINE = CAUSES[3:]
+ABOUT = ("node", "time", "version", "setting")
 
 
 def cluster(seed, count, bad_share=0.0):
@@ -42,7 +43,8 @@ def cluster(seed, count, bad_share=0.0):
             labels = Labels(str(len(jobs)), "slurm", user["name"], "train", (node,), started=clock, sweep=user["name"])
             labels = labels._replace(versions=(("torch", user["version"]),), settings=settings)
             kind = f"{cause} {chance.randrange(2) if cause == shared else ''}" if cause else ""
-            jobs.append(Job(labels.id, "", labels, Report(bool(cause), findings), kind, cause in OF_THE_MACHINE))
+            machine = "hardware.fault" if cause in OF_THE_MACHINE else None
+            jobs.append(Job(labels.id, "", labels, Report(bool(cause), findings), kind, machine))
         clock += chance.expovariate(1 / 900)
     return jobs
 
@@ -59,8 +61,6 @@ def main():
             right, other = sum("n0" in own for own in named), sum(bool(set(own) - {"n0"}) for own in named)
             print(f"  a node that fails {share:.0%} of its jobs: named in {right}, another in {other}")
 
-
-ABOUT = ("node", "time", "version", "setting")
 
 if __name__ == "__main__":
     main()

@@ -27,7 +27,7 @@ def test_a_bad_node_is_named_and_changes_its_jobs_verdicts(tmp_path, source):
         assert first.confidence == ("certain" if "ECC" in job.report.error.text else "likely")
         assert "--exclude=gpu017" in first.fix[0].text
         assert pattern.summary in [each.text for each in first.evidence]
-    elsewhere = [job for job in found.jobs if job.labels.nodes != ("gpu017",) and job.may_be_the_machine]
+    elsewhere = [job for job in found.jobs if job.labels.nodes != ("gpu017",) and job.machine_cause]
     assert {job.cause for job in elsewhere} == {"code.illegal_access"}
 
 
@@ -172,3 +172,22 @@ def test_the_chance_is_that_of_counting_the_ways(counts):
     failed, jobs, all_failed, all_jobs = counts
     ways = sum(comb(all_failed, some) * comb(all_jobs - all_failed, jobs - some) for some in range(failed, jobs + 1))
     assert of_at_least(*counts) == pytest.approx(float(Fraction(ways, comb(all_jobs, jobs))), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("error", "cause", "step"),
+    [
+        ("RuntimeError: No CUDA GPUs are available", "stack.driver_broken", "compare its driver"),
+        (OUT_OF_MEMORY, "memory.exhausted", "keep such jobs off gpu017"),
+        ("FileNotFoundError: [Errno 2] No such file or directory: '/data/a'", "not_gpu", "mounts"),
+    ],
+)
+def test_the_step_follows_from_how_a_nodes_jobs_fail(tmp_path, error, cause, step):
+    cluster = Cluster(tmp_path)
+    for turn in range(12):
+        cluster.run_usual(10)
+        cluster.run(f"u{turn:02}", "gpu017", error)
+    found = survey(cluster.with_sacct())
+    [pattern] = found.patterns
+    assert step in pattern.step.text
+    assert {found.jobs[place].cause for place in pattern.jobs} == {cause}

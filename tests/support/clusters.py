@@ -34,6 +34,8 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
 KillWait=30
 AuthInfo=cred_expire=5
+JobCompType=jobcomp/filetxt
+JobCompLoc={folder}/completed
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/%n
 SlurmctldPidFile={folder}/ctld.pid

@@ -20,7 +20,7 @@ _CLOSE = {
 }
 _AVOID = {"slurm": "sbatch --exclude={node}", "lsf": 'bsub -R "select[hname!={node}]"'}
 _DRAIN = "drain {node}, and "
-# By the start of the sort of failure. The first that fits holds.
+# By the start of the sort of failure, or of all its jobs' causes. The first that fits holds.
 _ON_A_NODE = (
     (("memory.taken", "device.exclusive"), _DRAIN + "look for a process that an earlier job left on its GPUs"),
     (("host.disk", "host.shm", "stack.cache"), _DRAIN + "check its local disks, /dev/shm and mounts"),
@@ -103,7 +103,12 @@ def _step(bunch: Bunch, subject: str, node: str | None, failed: list[Job]) -> St
         return Step(
             f"test {node}'s GPUs, and keep jobs off it meanwhile: the same work passes elsewhere", _check(failed, node)
         )
-    text = next(text for sorts, text in _ON_A_NODE if bunch.kind.startswith(sorts)).format(node=node)
+    causes = [job.cause or "" for job in failed]
+    text = next(
+        text.format(node=node)
+        for sorts, text in _ON_A_NODE
+        if bunch.kind.startswith(sorts) or all(cause.startswith(sorts) for cause in causes)
+    )
     text = text.replace("its GPUs", f"its {subject.removesuffix(f' of {node}')}") if about == "gpu" else text
     close = _CLOSE.get(_scheduler(failed)) if text.startswith("drain") else None
     return Step(text, close and close.format(node=node))
@@ -119,22 +124,21 @@ def _check(failed: Sequence[Job], node: str) -> str | None:
 
 def other_cause(bunch: Bunch, pattern: Pattern, job: Job) -> Assessment | None:
     """For a job whose own log leaves room for the cause that the other jobs point to."""
-    cause = {"node": "hardware.fault", "gpu": "hardware.fault", "version": "stack.known_bug"}.get(pattern.about)
-    first = job.report.findings[0] if job.report.findings else None
-    is_settled = first and (first.confidence == "certain" or (first.confidence, first.cause) in _likely(MACHINE_CAUSES))
-    is_of_the_install = pattern.about == "version" and (job.cause or "").startswith("stack.")
-    if cause is None or not job.may_be_the_machine or is_settled or is_of_the_install:
+    cause = {"node": job.machine_cause, "gpu": job.machine_cause, "version": "stack.known_bug"}.get(pattern.about)
+    if cause is None or job.machine_cause is None:
         return None
-    if not bunch.kind.startswith((GPU_FAULT, ANY_FAILURE, "code.illegal", "hardware.")):
+    first = job.report.findings[0]
+    is_of_the_install = first.cause.startswith("stack.")
+    if first.confidence == "certain" or (is_of_the_install and pattern.about == "version"):
+        return None
+    if first.confidence == "likely" and (is_of_the_install or first.cause in MACHINE_CAUSES):
+        return None
+    if bunch.kind.startswith(("memory.", "host.")):
         return None
     is_strong = bunch.are_unrelated and bunch.split.ratio >= _RATIO_TO_BLAME
     test = Step("rerun it unchanged " + ("on another node" if pattern.about != "version" else "with another version"))
     seen = (Evidence(SOURCE, None, pattern.summary),)
     return Assessment(cause, "supported" if is_strong else "hinted", pattern.summary, seen, next_test=test)
-
-
-def _likely(causes: Sequence[str]) -> set[tuple[str, str]]:
-    return {("likely", cause) for cause in causes}
 
 
 def with_pattern(job: Job, pattern: Pattern) -> Report:
@@ -150,7 +154,7 @@ def with_pattern(job: Job, pattern: Pattern) -> Report:
             f", with {avoid.format(node=pattern.node)}" if avoid else ""
         )
         ask = pattern.step._replace(text=f"for an administrator: {pattern.step.text}")
-        own = () if first.cause == "hardware.fault" and first.summary == pattern.summary else first.fix[:2]
+        own = () if first.summary == pattern.summary else first.fix[:2]
         where = first.where.updated(Where(host=pattern.node))
         first = first._replace(fix=(Step(text), ask, *own), action="exclude_node", where=where)
     elif pattern.about != "setting":

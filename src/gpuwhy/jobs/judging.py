@@ -45,7 +45,7 @@ def judge(found: Found, also: Sequence[Assessment] = ()) -> Judged:
     first = next(iter(found.logs + found.folders), found.account.source.source if found.account else "")
     is_part = found.kind == "part"
     name = f"{labels.id}/{found.title}" if is_part else labels.id or found.title
-    job = Job(name, first, labels, _slim(report), _error_kind(report, found), _may_be_the_machine(report, facts))
+    job = Job(name, first, labels, _slim(report), _error_kind(report, found), _machine_cause(report, facts))
     return Judged(job, printed._replace(labels=Labels()), _owner(first) if found.top else None, unread)
 
 
@@ -88,14 +88,14 @@ def _error_kind(report: Report, found: Found) -> str:
     return text if text.startswith("srun: ") else _VARYING.sub("…", text)[:160]
 
 
-def _may_be_the_machine(report: Report, facts: list[Fact]) -> bool:
+def _machine_cause(report: Report, facts: list[Fact]) -> str | None:
     first = report.findings[0] if report.findings else None
     if first is None or first.cause in MACHINE_CAUSES:
-        return first is not None
+        return first.cause if first else None
     if first.confidence == "certain" or first.cause == "not_gpu":
-        return False
+        return None
     incident = incident_of(facts)
-    return incident is not None and any(cause in incident.priors for cause in MACHINE_CAUSES)
+    return next((cause for cause in (incident.priors if incident else ()) if cause in MACHINE_CAUSES), None)
 
 
 def _owner(path: str) -> int | None:

@@ -21,7 +21,7 @@ GPU_FAULT, ANY_FAILURE = "a GPU fault", "any failure"  # beside these, a cause a
 _LEAST_RATIO = 3
 _MOST_PATTERNS = 12
 # How often a question may be answered by chance, however many nodes, versions or spells are tried for it.
-_RISK: dict[About, float] = {"node": 0.01, "gpu": 0.005, "version": 0.005, "time": 0.005, "setting": 0.05}
+_RISK: dict[About, float] = {"node": 0.01, "gpu": 0.005, "version": 0.005, "time": 0.001, "setting": 0.05}
 # A queue's limits and a user's cancelling go with the node and the hour, and are not their doing.
 _OF_NO_PLACE = ("host.time_limit",)
 
@@ -82,7 +82,7 @@ def bunches(jobs: Sequence[Job]) -> list[Bunch]:
 
 def _kinds_of(job: Job) -> list[str]:
     own = job.cause if job.cause not in (None, "not_gpu") else f'"{job.error_kind}"'
-    return [own or "", ANY_FAILURE, *([GPU_FAULT] if job.may_be_the_machine else [])]
+    return [own or "", ANY_FAILURE, *([GPU_FAULT] if job.machine_cause else [])]
 
 
 def _question(group: Group, kind: str) -> tuple[About, str]:

@@ -105,7 +105,7 @@ def _account(job: str, row: Row, source: Evidence) -> Account:
     labels = Labels(
         job,
         "slurm",
-        _whole(row.get("user")),
+        _user(row.get("user", "")),
         row.get("jobname") or None,
         nodes_of(row.get("nodelist", "")),
         gpus=_gpus(row),
@@ -116,8 +116,10 @@ def _account(job: str, row: Row, source: Evidence) -> Account:
     return Account(labels, source, exit_status.get(state[:6]), _STOPS.get(state[:6]), state, row.get("jobidraw"))
 
 
-def _whole(cell: str | None) -> str | None:
-    return cell if cell and not cell.endswith("+") else None
+def _user(cell: str) -> str | None:
+    """`sacct -c` adds the user's number. A name that was cut short is nobody's."""
+    name = cell.partition("(")[0]
+    return None if name.endswith("+") else name or None
 
 
 def _gpus(row: Row) -> int | None:

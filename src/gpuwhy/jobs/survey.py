@@ -37,13 +37,20 @@ def survey_of(tree: Tree, progress: ShowProgress | None = None) -> Survey:
         if (cause := other_cause(bunch, pattern, jobs[place]))
     ]
     again = map_files(lambda each: judge(found[each[0]], each[1:]).job.report, causes, None)
+    alone = list(jobs)
     for (place, _), report in zip(causes, again, strict=True):
-        jobs[place] = jobs[place]._replace(report=report)
-    patterns = [pattern for _, pattern in pairs]
+        jobs[place] = _on_its_node(jobs[place]._replace(report=report))
+    patterns = [_with_changes(pattern, alone, jobs) for _, pattern in pairs]
     for pattern in patterns:
         for place in pattern.jobs:
             jobs[place] = jobs[place]._replace(report=with_pattern(jobs[place], pattern))
     return Survey(jobs, patterns, losses(jobs), [*_unread(tree, judged), *tree.notes, *_unplaced(jobs, patterns)])
+
+
+def _with_changes(pattern: Pattern, alone: list[Job], jobs: list[Job]) -> Pattern:
+    changed = Counter(jobs[place].cause for place in pattern.jobs if jobs[place].cause != alone[place].cause)
+    told = "".join(f"; it changes {count:,} of their verdicts to {cause}" for cause, count in changed.most_common(1))
+    return pattern._replace(basis=pattern.basis + told)
 
 
 def _on_its_node(job: Job) -> Job:
@@ -69,7 +76,7 @@ def _unplaced(jobs: list[Job], patterns: list[Pattern]) -> Iterator[str]:
     placed = sum(bool(job.labels.nodes) for job in jobs)
     if len(jobs) < _FEW_JOBS or placed > len(jobs) / 2:
         return
-    faults = [job.labels.nodes for job in jobs if job.may_be_the_machine and job.labels.nodes]
+    faults = [job.labels.nodes for job in jobs if job.machine_cause and job.labels.nodes]
     for node, count in Counter(node for nodes in faults for node in nodes).most_common(1):
         if count >= max(FEWEST_FAILURES, 0.6 * len(faults)) and not any(pattern.node for pattern in patterns):
             yield f"{node} had {count:,} of the {len(faults):,} GPU faults that name a node; but it may run most jobs"

@@ -39,7 +39,7 @@ class Job(NamedTuple):
     labels: Labels
     report: Report
     error_kind: str = ""  # its error without the figures and names that differ from job to job
-    may_be_the_machine: bool = False  # a faulty GPU or driver can fail a job in this way
+    machine_cause: str | None = None  # the fault of a GPU or a driver that can fail a job in this way
 
     @property
     def cause(self) -> str | None:

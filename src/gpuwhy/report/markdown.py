@@ -49,7 +49,8 @@ def render_survey(survey: "Survey", *, redact: bool = True) -> str:
     from gpuwhy.report import survey_page
 
     page = survey_page.prepare(survey, redact=redact, most_causes=_MOST_CAUSES, with_jobs=False)
-    return _fitting(lambda _: _survey(page), redact)
+    renamed = ["Nodes and users are renamed here. `--no-redact` keeps their names."] if redact and page.patterns else []
+    return _fitting(lambda _: iter([*_survey(page), *renamed]), redact)
 
 
 def _survey(page: "SurveyPage") -> Iterator[str]:

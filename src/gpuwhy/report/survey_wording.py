@@ -75,7 +75,7 @@ def node_tallies(survey: Survey) -> list[NodeTally]:
             own = counts.setdefault(node, [0, 0, 0])
             own[0] += 1
             own[1] += job.report.failed
-            own[2] += job.may_be_the_machine
+            own[2] += job.machine_cause is not None
     blamed = {pattern.node for pattern in survey.patterns}
     names = sorted(counts, key=lambda name: (name.rstrip("0123456789"), len(name), name))
     return [NodeTally(name, counts[name][0], counts[name][1], counts[name][2], name in blamed) for name in names]
