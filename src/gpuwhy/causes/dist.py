@@ -27,7 +27,7 @@ _UNROUTABLE = r"\b127\.0\.[01]\.1\b|\b172\.17\.|fe80:"
 def _rendezvous(incident: Incident) -> Answer | None:
     if incident.symptom == "stalled":
         stacks = ranks_of(incident).stacks
-        if stacks and all(map(is_meeting, stacks.values())):
+        if stacks and all(is_meeting(stack.frames) for stack in stacks.values()):
             return answer("supported", f"{were(list(stacks))} still waiting to meet the others", stacks[min(stacks)])
         return _needs_peers(incident)
     return (

@@ -7,12 +7,12 @@ read, and at most one write, however many tasks there are.
 import contextlib
 import os
 import time
-from typing import Literal
+from typing import Literal, get_args
 
 from gpuwhy.record.file_names import WATCH_PREFIX
 
-# busy: it stands still, with signs of work. blind: some stack cannot be read.
-State = Literal["moving", "still", "busy", "blind"]
+# busy: it stands still, with signs of work. settling: those signs are fading. blind: some stack cannot be read.
+State = Literal["moving", "still", "busy", "settling", "blind"]
 
 
 class Board:
@@ -48,7 +48,7 @@ class Board:
     def states(self) -> dict[str, str]:
         """Of every task that has ever joined, by the name of its record folder."""
         parts = (name.partition(".") for name in os.listdir(self._folder))
-        return {task: state for state, _, task in parts if state in ("moving", "still", "busy", "blind")}
+        return {task: state for state, _, task in parts if state in get_args(State)}
 
     def enter_silence(self) -> None:
         """Claims are about this silence from now on, even once it has been broken."""

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gpuwhy.cluster.thread_use import HOOK_NAME
 from gpuwhy.host import processes
 from gpuwhy.host.spy import Threads
 from gpuwhy.inside import WATCH
@@ -79,7 +80,7 @@ def _find_hook(pid: int) -> tuple[int, int] | None:
     """The hook's thread, and the descriptor that its faulthandler writes to."""
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
-            if named := re.fullmatch(rb"gpuwhy-(\d+)\n", processes.read(pid, f"task/{thread}/comm")):
+            if named := re.fullmatch(HOOK_NAME, processes.read(pid, f"task/{thread}/comm")):
                 return int(thread), int(named[1])
     return None
 

@@ -6,7 +6,10 @@ import os
 from collections.abc import Mapping
 
 from gpuwhy.cluster.hooked import Hooks
+from gpuwhy.cluster.signs_of_work import Unfinished
 from gpuwhy.cluster.task_sample import Look
+from gpuwhy.logs.flight_recorder import Refused, history_in
+from gpuwhy.model.collectives import Call
 from gpuwhy.record.cluster_schema import Stacks
 from gpuwhy.record.file_names import FLIGHT_FOLDER, STACKS_FILE
 from gpuwhy.record.load import parse_timeline
@@ -36,16 +39,21 @@ class Snapshot:
     def is_kept(self) -> bool:
         return bool(self._names)
 
-    def save_calls(self, look: Look) -> int:
-        """Returns how many bytes the job wrote for it."""
+    def save_calls(self, look: Look) -> dict[int, Unfinished]:
+        """Returns what each rank that waits is waiting in, by pid."""
         ranks = {stack.pid: stack.rank for stack in look.stacks if not stack.helper}
-        written = 0
+        unfinished: dict[int, Unfinished] = {}
         for pid in self._hooks.describe(list(ranks), dump_calls=True):
+            calls: list[Call] = []
             for backend, dump in self._hooks.take_calls(pid).items():
-                written += len(dump)
                 if b"record_id" in dump:  # a backend that was never used has no entries
                     self._write(os.path.join(FLIGHT_FOLDER, f"{backend}_rank_{ranks[pid]}"), dump)
-        return written
+                    with contextlib.suppress(Refused):
+                        calls += (call for call in history_in("", 0, dump).calls if not call.done)
+            if calls:
+                on_nccl = any(call.group.backend != "gloo" and not call.is_message for call in calls)
+                unfinished[pid] = "nccl collective" if on_nccl else "other"
+        return unfinished
 
     def save_stacks(self, look: Look, silent_seconds: float, activity: str | None, stalled: bool) -> None:
         gpus = self._gpus()

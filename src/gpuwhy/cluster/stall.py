@@ -1,7 +1,8 @@
 """`gpuwhy run --stall`: notices that a whole job has stopped, says where, and ends it if that was asked for.
 
 After half the limit in silence, each task samples its own stacks, a quarter of the limit apart. The job has stalled
-when the limit has passed and every task has had three equal samples. Each task only ever ends its own processes.
+when the limit has passed and every task has had three equal samples. It is ended only if no task has shown a sign of
+work for the whole limit, and each task only ever ends its own processes.
 """
 
 import contextlib
@@ -13,8 +14,11 @@ from collections.abc import Mapping
 
 from gpuwhy.cluster.board import Board, State
 from gpuwhy.cluster.hooked import Hooks
+from gpuwhy.cluster.signs_of_work import Sign, Unfinished, sign_of_work
 from gpuwhy.cluster.snapshot import Snapshot, flight_recorder_variables
 from gpuwhy.cluster.task_sample import Look, look_at
+from gpuwhy.cluster.thread_use import Stirrings
+from gpuwhy.diagnosis.odd_stack import show_place
 from gpuwhy.host.task_place import is_one_of_several, place_of
 from gpuwhy.launch import console
 from gpuwhy.launch.plan import RunningJob
@@ -40,6 +44,8 @@ class StallWatch:
         self._board: Board | None = None
         self._snapshot: Snapshot | None = None
         self._looks: list[Look] = []  # the latest, all at one position
+        self._stirrings = Stirrings()
+        self._unfinished: dict[int, Unfinished] = {}
         self._last_output: float | None = None
         self._printed_since: float | None = None  # when the silence that the snapshot is of was broken
         self._declared_at: float | None = None
@@ -74,13 +80,19 @@ class StallWatch:
     def _watch(self, job: RunningJob, board: Board, snapshot: Snapshot) -> None:
         if self._kill and self._is_being_ended():
             job.end(_GRACE_SECONDS)
-        elif self._silence(job, board) < self._limit / 2:
+            return
+        silence = self._silence(job, board)
+        self._stirrings.read(job.pids() if silence >= self.interval_seconds / 2 else ())
+        if silence < self._limit / 2:
             self._after_output(job, board, snapshot)
-        else:
-            if not self._looks or time.monotonic() - self._looks[-1].time >= self._gap:
-                self._sample(job, board, snapshot)
-            unmoved, silence = board.seconds_since("moved"), self._silence(job, board)
-            if len(self._looks) == SAMPLES and silence >= self._limit and self._all_stand_still(board, unmoved):
+            return
+        if not self._looks or time.monotonic() - self._looks[-1].time >= self._gap:
+            self._sample(job, board, snapshot)
+            self._stirrings.read(job.pids())
+        unmoved, silence = board.seconds_since("moved"), self._silence(job, board)
+        if len(self._looks) == SAMPLES:
+            board.set_state(self._state())
+            if silence >= self._limit and self._all_stand_still(board, unmoved, silence):
                 self._in_stall(job, board, snapshot)
 
     def _in_stall(self, job: RunningJob, board: Board, snapshot: Snapshot) -> None:
@@ -142,26 +154,27 @@ class StallWatch:
             return
         if not was_still:
             self._printed_since = None
-            written = snapshot.save_calls(look)
-            self._looks = [each._replace(io_bytes=each.io_bytes + written) for each in self._looks]
+            self._unfinished = snapshot.save_calls(look)
             board.enter_silence()
         self._save(board, snapshot)
-        board.set_state(self._state())
 
-    def _activity(self) -> str | None:
-        return self._looks[-1].activity_since(self._looks[0])
+    def _sign(self) -> Sign | None:
+        return sign_of_work(self._looks[0], self._looks[-1], self._stirrings, self._unfinished, self._limit)
 
     def _unreadable(self) -> str | None:
         stacks = self._looks[-1].stacks
         return next((stack.unreadable for stack in stacks if stack.unreadable), None) if stacks else "it runs no Python"
 
     def _state(self) -> State:
-        return "blind" if self._unreadable() else "busy" if self._activity() else "still"
+        sign = self._sign()
+        return "blind" if self._unreadable() else "still" if not sign else "settling" if sign.is_fading else "busy"
 
-    def _all_stand_still(self, board: Board, unmoved_seconds: float) -> bool:
+    def _all_stand_still(self, board: Board, unmoved_seconds: float, silent_seconds: float) -> bool:
         states = board.states()
         if self._place.rank and not any("-rank0-" in task for task in states):
             return False  # the disk is not shared with the task that is likeliest to print
+        if "settling" in states.values() and silent_seconds < 2 * self._limit:
+            return False  # the report can soon say whether it has stopped
         if unmoved_seconds > 2 * self._gap + _LATENESS_SECONDS:
             return True
         return not any(state == "moving" and self._is_running(task) for task, state in states.items())
@@ -175,13 +188,13 @@ class StallWatch:
         """Why the job must not be ended."""
         if unreadable := self._unreadable():
             return f"a stack cannot be read: {unreadable}"
-        if activity := self._activity():
-            return activity
+        if sign := self._sign():
+            return sign.text
         states = board.states()
         if len(states) < (self._place.world_size or 0):
             return f"only {len(states)} of its {self._place.world_size} tasks can be seen from here"
         for task, state in states.items():
-            if state in ("blind", "busy") and self._is_running(task):
+            if state in ("blind", "busy", "settling") and self._is_running(task):
                 return f"{task} {'has a stack that cannot be read' if state == 'blind' else 'shows signs of work'}"
         return None
 
@@ -189,14 +202,17 @@ class StallWatch:
         return len({stack.frames for stack in self._looks[-1].stacks if stack.frames and not stack.helper})
 
     def _save(self, board: Board, snapshot: Snapshot) -> None:
-        activity = self._activity()
+        sign = self._sign()
+        activity = sign.text if sign and not (sign.is_fading and self._declared_at is None) else None
         # Ranks that work on together in silence have not stalled. Those that wait for a slow one have.
         stalled = self._declared_at is not None and self._positions() > bool(activity)
         snapshot.save_stacks(self._looks[-1], board.seconds_since("printed"), activity, stalled)
 
     def _tell(self, job: RunningJob, board: Board) -> None:
         silence, spared = show_duration(board.seconds_since("printed")), self._why_spared(board)
-        still = f", and the stacks were the same in {SAMPLES} samples" if self._positions() else ""
+        places = {show_place(stack.frames) for stack in self._looks[-1].stacks if stack.frames and not stack.helper}
+        still = f", and the stacks were the same in {SAMPLES} samples" if places else ""
+        still += f", {places.pop()}" if len(places) == 1 and self._sign() else ""  # no report will say where
         fate = "ending the job" if self._kill and not spared else "the job is left running"
         job.say(f"nothing was printed for {silence}{still}; {fate}" + f", since {spared}" * bool(spared))
         self._spoke = True

@@ -1,4 +1,4 @@
-"""One look at all the processes of a task: which are its ranks, where each stands, and whether anything moves."""
+"""One look at all the processes of a task: which are its ranks, and where each stands."""
 
 import re
 import time
@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpuwhy.cluster.hooked import Hooks, is_hooked
+from gpuwhy.cluster.thread_use import Thread, Use, read_threads
 from gpuwhy.host import processes
-from gpuwhy.host.cpu_time import WORKING_BYTES_A_SECOND, cpu_seconds, io_bytes
 from gpuwhy.host.spy import Threads, spy_on
 from gpuwhy.host.task_place import place_of
+from gpuwhy.model.activity import CallStack
 from gpuwhy.model.event_types import Frame
 from gpuwhy.model.facts import Unknown
 from gpuwhy.record.cluster_schema import ProcessStack
@@ -17,7 +18,17 @@ from gpuwhy.record.schema import Place
 
 _MOST_PROCESSES = 200  # ranks come first
 _LAUNCHERS = r"torch/distributed/(?:run|launch)\.py|deepspeed/launcher/"  # they poll, whatever their ranks do
-_BUSY_SHARE = 0.1  # of a core
+
+
+class Seen(NamedTuple):
+    """One process."""
+
+    name: str
+    ancestors: tuple[int, ...]
+    is_python: bool = False
+    is_helper: bool = True
+    main: CallStack = ()
+    others: tuple[tuple[int | None, CallStack], ...] = ()  # its other Python threads, with their ids where known
 
 
 class Look(NamedTuple):
@@ -26,19 +37,8 @@ class Look(NamedTuple):
     world_size: int | None
     position: object  # every thread's stack, and how many collectives have been called
     counters: object
-    native_cpu_seconds: float  # used by the processes that are not Python
-    io_bytes: int
-
-    def activity_since(self, earlier: "Look") -> str | None:
-        """A sign of work between two looks at the same position."""
-        seconds = self.time - earlier.time
-        if self.counters != earlier.counters:
-            return "a counter in one of its loops still changes"
-        if self.native_cpu_seconds - earlier.native_cpu_seconds > _BUSY_SHARE * seconds:
-            return "a program that it started is still computing"
-        if self.io_bytes - earlier.io_bytes > WORKING_BYTES_A_SECOND * seconds:
-            return "it is still reading or writing"
-        return None
+    processes: Mapping[int, Seen]  # by pid, without the launchers that are Python
+    threads: Mapping[Thread, Use]
 
 
 def look_at(pids: Sequence[int], place: Place, hooks: Hooks) -> Look:
@@ -48,6 +48,7 @@ def look_at(pids: Sequence[int], place: Place, hooks: Hooks) -> Look:
     places = {pid: place_of(processes.variables(pid) | answers.get(pid, {}).get("variables", {})) for pid in pythons}
     ranks = _ranks(places, answers, place)
     stacks, positions, counters = [], {}, {}
+    seen = {pid: _seen(pid) for pid in pids if pid not in places}
     for pid in sorted(pythons, key=lambda pid: pid not in ranks)[:_MOST_PROCESSES]:
         answer = answers.get(pid, {})
         threads, route, unreadable, spied_counters = _threads(pid, answer, hooks)
@@ -58,17 +59,23 @@ def look_at(pids: Sequence[int], place: Place, hooks: Hooks) -> Look:
         stacks.append(ProcessStack(pid, rank, pid not in ranks, None, frames, route, unreadable))
         positions[pid] = (frames, frozenset(threads), answer.get("calls"))
         counters[pid] = (spied_counters, answer.get("counters"))
+        others = _with_ids(answer) if answer else tuple((None, stack) for stack in threads[1:])
+        seen[pid] = _seen(pid)._replace(is_python=True, is_helper=pid not in ranks, main=frames, others=others)
     sizes = (answers.get(pid, {}).get("world_size") or places[pid].world_size for pid in ranks)
-    natives = [pid for pid in pids if pid not in places]
-    return Look(
-        time.monotonic(),
-        tuple(stacks),
-        max(filter(None, sizes), default=None),
-        positions,
-        counters,
-        sum(map(cpu_seconds, natives)),
-        sum(map(io_bytes, [*natives, *positions])),
-    )
+    world_size = max(filter(None, sizes), default=None)
+    return Look(time.monotonic(), tuple(stacks), world_size, positions, counters, seen, read_threads(pids))
+
+
+def _seen(pid: int) -> Seen:
+    return Seen(processes.read(pid, "comm").decode(errors="replace").strip(), tuple(processes.ancestors(pid)))
+
+
+def _described(answer: Mapping[str, Any]) -> Threads:
+    return tuple(tuple(Frame(*frame) for frame in frames) for frames in answer["threads"])
+
+
+def _with_ids(answer: Mapping[str, Any]) -> tuple[tuple[int | None, CallStack], ...]:
+    return tuple(zip(answer["other_thread_ids"], _described(answer)[1:], strict=True))
 
 
 def _threads(pid: int, answer: Mapping[str, Any], hooks: Hooks) -> tuple[Threads, str | None, str | None, int | None]:
@@ -77,7 +84,7 @@ def _threads(pid: int, answer: Mapping[str, Any], hooks: Hooks) -> tuple[Threads
     if not isinstance(spied, Unknown):
         return spied.threads, "py-spy", None, spied.counters
     if answer:
-        return tuple(tuple(Frame(*frame) for frame in frames) for frames in answer["threads"]), "hook", None, None
+        return _described(answer), "hook", None, None
     if threads := hooks.raw_stacks(pid):
         return threads, "faulthandler", None, None
     unhooked = "it has no hook (--no-hook; Python's -I, -E or -S; or a new PYTHONPATH)"

@@ -29,8 +29,8 @@ def _may_wait_for_others(stack: Stack) -> bool:
     return in_collective(stack) or bool(re.search(BACKWARD, f"{stack.frames[-1].file}:{stack.frames[-1].function}"))
 
 
-def is_meeting(stack: Stack) -> bool:
-    return any(frame.function in _MEETING for frame in stack.frames)
+def is_meeting(frames: Sequence[Frame]) -> bool:
+    return any(frame.function in _MEETING for frame in frames)
 
 
 def odd_stack(stacks: Mapping[int, Stack]) -> Odd | None:

@@ -68,8 +68,10 @@ def _describe(main_thread: int) -> dict[str, Any]:
     del innermost[_thread.get_ident()]
     main = stack_of(innermost.pop(main_thread, None))
     threads = [main, *map(stack_of, innermost.values())]
+    known = getattr(sys.modules.get("threading"), "_active", {})
     answer = {
         "threads": [[(f.f_code.co_filename, f.f_lineno, f.f_code.co_name) for f in frames] for frames in threads],
+        "other_thread_ids": [getattr(known.get(thread), "native_id", None) for thread in innermost],
         "counters": hash(tuple(map(_counters, main))),
         "variables": {name: os.environ[name] for name in ("RANK", "WORLD_SIZE") if name in os.environ},
         "rank": None,

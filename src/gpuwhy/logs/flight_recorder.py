@@ -46,12 +46,7 @@ def read_dump(name: str, read: Callable[[int], bytes]) -> list[Fact]:
     rank = int(numbered[1]) if (rank_named := rank_of_file(name)) is None and numbered else rank_named
     if rank is None:
         raise Refused("a flight recorder's dump whose name does not end in its rank")
-    try:
-        history = _history(name, rank, unpickle(data))
-    except Refused:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
-        raise Refused("a flight recorder's dump that is cut off or damaged") from None
+    history = history_in(name, rank, data)
     with contextlib.suppress(OSError):  # a copy of the file is only ever later
         age = os.path.getmtime(name) - max((call.made_at_ns for call in history.calls), default=0) / 1e9
         history = history._replace(is_fresh=abs(age) < _FRESH_SECONDS)
@@ -59,6 +54,15 @@ def read_dump(name: str, read: Callable[[int], bytes]) -> list[Fact]:
     if history.waiting and not re.search(_IN_A_RECORD, name):
         return [history, observed("collective_timeout", history.source, "complaint", RECORDER, rank=rank)]
     return [history]
+
+
+def history_in(name: str, rank: int, data: bytes) -> Calls:
+    try:
+        return _history(name, rank, unpickle(data))
+    except Refused:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        raise Refused("a flight recorder's dump that is cut off or damaged") from None
 
 
 def unpickle(data: bytes) -> Any:
