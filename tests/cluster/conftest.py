@@ -5,6 +5,7 @@ from support.fake_nvml import machine, nvml_library  # noqa: F401
 
 if sys.platform != "linux":
     collect_ignore = [
+        "test_groups.py",
         "test_stall.py",
         "test_stall_killing.py",
         "test_stack_routes.py",

@@ -25,6 +25,14 @@ def done(group, sequence, operation="all_reduce", **more):
     return call(group, sequence, operation, "completed", **more)
 
 
+def timeout(rank, sequence):
+    work = f"SeqNum={sequence}, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000"
+    return (
+        f"[rank{rank}]:[E1118 23:28:01.292979342 ProcessGroupNCCL.cpp:683] [Rank {rank}] Watchdog caught collective "
+        f"operation timeout: WorkNCCL({work}) ran for 600017 milliseconds before timing out.\n"
+    )
+
+
 def write(folder, rank, entries, groups, name="trace", **more):
     config = {group: {"ranks": str(list(ranks))} for group, ranks in groups.items() if rank in ranks}
     (folder / f"{name}_{rank}").write_bytes(pickle.dumps({"pg_config": config, "entries": entries} | more))
@@ -128,8 +136,7 @@ def test_one_dump_of_many_blames_nobody(tmp_path):
 
 
 def test_a_missing_dump_is_no_fault_if_its_rank_timed_out(tmp_path):
-    work = "WorkNCCL(SeqNum=5, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600017 milliseconds"
-    (tmp_path / "job.log").write_text(f"[rank1]:[E1118 23:28:01.2 ProcessGroupNCCL.cpp:683] [Rank 1] Watchdog caught collective operation timeout: {work} before timing out.\n")  # noqa: E501  # fmt: skip
+    (tmp_path / "job.log").write_text(timeout(1, 5))
     assert named(explain(tmp_path, [[call("0", 5)], None, [call("0", 5)], None])) == {3}
 
 
@@ -163,6 +170,18 @@ def test_gloo_lists_no_members_and_retires_what_timed_out(tmp_path):
     waits = [*calls("1", 3), *calls("3", 2), call("3", 3, backend="gloo")]
     report = explain(tmp_path, [waits, calls("1", 3), [*calls("3", 2), *calls("2", 3)], calls("2", 2)], None)
     assert 3 in named(report) and 2 not in named(report)
+
+
+def test_old_gloo_is_unsure_of_a_rank_that_may_wait_for_a_message(tmp_path):
+    first, second = call("1", 1, backend="gloo", retired=True), call("1", 2, backend="gloo")
+    other = [call("0", 1, backend="gloo", retired=True)]
+    report = explain(tmp_path, [[*other, first, second], [*other, first], None, other], None)
+    assert report.findings[0].confidence != "certain"
+
+
+def test_the_recorders_outrank_a_timeout_in_another_group(tmp_path):
+    (tmp_path / "job.log").write_text(timeout(0, 5) + timeout(1, 5) + timeout(2, 9))
+    assert named(explain(tmp_path, [[call("0", 5)], [call("0", 5)], [call("2", 9)], None])) == {3}
 
 
 def test_dumps_written_as_calls_were_being_made(tmp_path):

@@ -15,6 +15,7 @@ from gpuwhy.model.findings import Evidence
 _ORDER: tuple[Support, ...] = ("shown", "supported", "hinted")
 _MOST_CITED = 4
 _MOST_CLAUSES = 5
+_MOST_JAMS = 2  # beside a culprit; more are likely to be its doing, in a way that no recorder shows
 _MOST_COMPARED = 64  # distinct lists of unfinished calls; with more, ranks stop at no common place
 
 
@@ -44,7 +45,7 @@ class Awaited:
             return None
         mismatches = list(self._mismatches())
         found = [*(odd for odd, _ in mismatches), *self._blind(), *self._unstarted(), *self._stopped()]
-        found += self._without_dump(are_alone=not found)
+        found += self._without_dump(are_alone=all(odd.support == "hinted" for odd in found))
         named = {rank for odd in found for rank in odd.ranks}
         if early := self._stopped_early(set(self._unfinished) - named - {0}, witnesses=2):
             found.append(early)
@@ -56,7 +57,7 @@ class Awaited:
         found += filter(None, map(self._in_knot, self._graph.knots(explained)))
         if not found:
             return None
-        return _together([*found, *map(self._jammed, jams)])
+        return _together([*found, *map(self._jammed, jams if len(jams) <= _MOST_JAMS else ())])
 
     @cached_property
     def jam(self) -> Odd | None:
@@ -142,7 +143,7 @@ class Awaited:
         return {rank: wait for wait in reversed(waits) for rank in wait.absent}
 
     def _stopped(self) -> Iterator[Odd]:
-        """Those that are waited for, and wait for nobody. Gloo records no send or receive, but a stack shows one."""
+        """Those that are waited for, and wait for nobody. A stack may show a wait that no recorder kept."""
         idle = sorted(rank for rank in self._missed if self._unfinished.get(rank) == [] and not self._inside.get(rank))
         idle = [rank for rank in idle if not self._missed[rank].is_guess] or idle
         if not idle:
@@ -154,18 +155,28 @@ class Awaited:
             evidence = self._cite([*waiting, idle[0]])
             yield Odd((*waiting,), "supported", summary, evidence, self._unfinished[waiting[0]][0].frames)
             return
-        if all(each.call.show() == wait.call.show() for each in waits) and not wait.call.is_message:
+        is_old_gloo = self._histories.is_old_gloo(wait.call.group)
+        unseen = [rank for rank in self._outside_unseen_waits() if rank not in idle] if is_old_gloo else []
+        if all(each.call.show() == wait.call.show() for each in waits) and not (wait.call.is_message or unseen):
             summary = f"{name_ranks(idle)} never called {wait.call.show()}, in which others waited"
         else:
-            summary = f"{name_ranks(idle)} never made the next call, and the others' waits lead there"
+            summary = f"{name_ranks([*idle, *unseen])} never made a call that others waited for"
         cited = [
             evidence
             for rank, its in list(zip(idle, waits, strict=True))[:_MOST_CITED]
             for evidence in (self._histories.sources[rank], self._waiter(its))
         ]
-        may_wait_unseen = wait.call.group.backend == "gloo" and not all(rank in self._inside for rank in idle)
-        unsure = wait.is_guess or len(idle) > len(waiting) or (may_wait_unseen and len(idle) > 1)
-        yield Odd(tuple(idle), "supported" if unsure else "shown", summary, tuple(dict.fromkeys(cited)))
+        support: Support = "supported" if wait.is_guess or len(idle) > len(waiting) else "shown"
+        has_rivals = len(idle) > 1 or bool(self._undumped)
+        if has_rivals and is_old_gloo and not set(idle) <= self._inside.keys():
+            summary += " (this Gloo records no send or receive, so some may only be waiting in one)"
+            support = "supported" if len(self._histories.collectives) == 1 else "hinted"  # as in a pipeline
+        yield Odd((*idle, *unseen), support, summary, tuple(dict.fromkeys(cited)))
+
+    def _outside_unseen_waits(self) -> list[int]:
+        """If some stacks are in a call that no recorder kept, the ranks that are in no call at all."""
+        idle = {rank: inside for rank, inside in self._inside.items() if self._unfinished.get(rank) == []}
+        return [rank for rank, inside in idle.items() if not inside] if any(idle.values()) else []
 
     def _waiter(self, wait: Wait) -> Evidence:
         return self._say(wait.waiters[0], "was in", wait.call)

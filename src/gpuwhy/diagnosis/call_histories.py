@@ -27,7 +27,7 @@ class Histories:
             self.calls[rank] = _merged(its)
         self.collectives: dict[Group, dict[int, dict[int, Call]]] = defaultdict(dict)  # by number, then by rank
         self._counts: dict[Group, dict[int, Count]] = defaultdict(dict)
-        self._listed: dict[Group, tuple[int, ...]] = {}
+        self._listed = {call.group: dump.members.get(call.group.name, ()) for dump in dumps for call in dump.calls}
         fullest = max(map(len, self.calls.values()), default=0)
         for rank, calls in self.calls.items():
             # Of a dump of unfinished calls alone, what is not there had ended, unless the recorder was full.
@@ -40,8 +40,7 @@ class Histories:
 
     def _add(self, rank: int, call: Call, omits_finished: bool) -> None:
         self.collectives[call.group].setdefault(call.sequence, {})[rank] = call
-        # Gloo marks a call that timed out as it does one that worked, so a rank's last call proves nothing.
-        finished = call.done and not (call.group.backend == "gloo" and call is self.calls[rank][-1])
+        finished = call.done and not (self.is_old_gloo(call.group) and call is self.calls[rank][-1])
         counts = self._counts[call.group]
         earlier = counts[rank].finished if rank in counts else (call.sequence - 1) * omits_finished
         counts[rank] = Count(call.sequence, call.sequence if finished else min(earlier, call.sequence - 1))
@@ -51,7 +50,6 @@ class Histories:
         believed = set()
         for dump in self._dumps:
             for group in {call.group for call in dump.calls}:
-                self._listed[group] = dump.members.get(group.name, ())
                 if group.name in dump.counts and group.backend != "gloo":
                     believed.add(group)
         for group in believed:
@@ -64,7 +62,7 @@ class Histories:
     def _unfinished(self, calls: list[Call]) -> list[Call]:
         waits = [call for call in calls if not call.done]
         last = calls[-1] if calls and not waits else None
-        if last and last.group.backend == "gloo" and not last.is_message and _NEEDS_EVERY_RANK.search(last.operation):
+        if last and self.is_old_gloo(last.group) and _NEEDS_EVERY_RANK.search(last.operation):
             counts = self._counts[last.group]
             if self._least_called[last.group] < last.sequence or len(counts) < len(self.members(last.group)):
                 return [last]  # it can only have timed out
@@ -87,6 +85,10 @@ class Histories:
 
     def lists_members(self, group: Group) -> bool:
         return bool(self._listed.get(group))
+
+    def is_old_gloo(self, group: Group) -> bool:
+        """Its recorder lists no members, keeps no send or receive, and marks a call that timed out as finished."""
+        return group.backend == "gloo" and not self.lists_members(group)
 
     def count(self, rank: int, group: Group) -> Count:
         return self._counts[group].get(rank, Count(0, 0))

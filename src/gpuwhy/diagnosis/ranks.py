@@ -118,10 +118,10 @@ class Ranks:
         if not ranked:
             return None
         best = ranked[0]
-        if recorded and best.rank in recorded.ranks and len(recorded.ranks) > len(best.ranks):
-            best = recorded = recorded._replace(support=best.support)  # it names the same rank, and others too
-        is_traced = best is recorded and bool(best.ranks)  # it has weighed the silent ranks already
-        if self.silent and not is_traced and (best.support != "shown" or (self.stacks and best is found[2])):
+        if recorded and recorded.ranks and recorded.support != "hinted":
+            # Only the recorders can tell a rank that waits in another group from one that is at fault.
+            best = recorded._replace(support=best.support) if best.rank in recorded.ranks else recorded
+        elif self.silent and (best.support != "shown" or (self.stacks and best is found[2])):
             return None
         agreeing = dict.fromkeys(each for odd in (best, *ranked) if odd.rank == best.rank for each in odd.evidence)
         stack = self.stacks.get(-1 if best.rank is None else best.rank)

@@ -7,7 +7,7 @@ import os
 import pickletools
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from gpuwhy.logs.names import rank_of_file
@@ -21,7 +21,7 @@ from gpuwhy.record.file_names import FLIGHT_BACKENDS, FLIGHT_FOLDER
 LARGEST_BYTES = 64 * MIB
 _FINISHED_KEPT = 32  # of each queue
 _WITH_FRAMES = 3  # on either side of where a queue stands
-_RETIRE_WHEN_DONE = ("gloo", "nccl2", "nccl-lazy")
+_RETIRE_WHAT_TIMES_OUT = ("nccl", "xccl")
 _MESSAGE = re.compile(r"(send|recv)(?: \d{1,6}(?:->|<-)(\d{1,6})?|$)")
 _FRESH_SECONDS = 2
 _MOST_FRAMES = 60
@@ -123,7 +123,7 @@ def _history(name: str, rank: int, dump: dict[str, Any]) -> Calls:
     return Calls(Evidence(name, None, f"rank {rank} {state}"), rank, kept, groups, counts, timed_out)
 
 
-def _members(listed: object) -> tuple[int, ...]:
+def _members(listed: object) -> Sequence[int]:
     if isinstance(listed, list):
         return tuple(map(_number, listed))
     if not isinstance(listed, str):
@@ -132,11 +132,14 @@ def _members(listed: object) -> tuple[int, ...]:
 
 
 @functools.lru_cache(maxsize=64)  # every dump lists the whole job
-def _parse_members(listed: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d{1,6}", listed)))
+def _parse_members(listed: str) -> Sequence[int]:
+    """As a range where it is one, or memory would grow with the square of the number of ranks."""
+    ranks = tuple(map(int, re.findall(r"\d{1,6}", listed)))
+    evenly = range(ranks[0], ranks[-1] + 1, max(ranks[1] - ranks[0], 1)) if len(ranks) > 1 else ranks
+    return evenly if len(evenly) == len(ranks) and tuple(evenly) == ranks else ranks
 
 
-def _call(entry: dict[str, Any], groups: Mapping[str, tuple[int, ...]]) -> Call:
+def _call(entry: dict[str, Any], groups: Mapping[str, Sequence[int]]) -> Call:
     backend, _, operation = _text(entry["profiling_name"]).partition(":")
     name = _text(entry["process_group"][0]) if "process_group" in entry else str(_number(entry["pg_id"]))
     members, peer = groups.get(name, ()), None
@@ -162,7 +165,7 @@ def _call(entry: dict[str, Any], groups: Mapping[str, tuple[int, ...]]) -> Call:
 
 def _state(backend: str, entry: dict[str, Any]) -> State:
     """The legacy NCCL backend retires an entry that has timed out. The others may never update its state."""
-    if entry.get("state") == "completed" or (backend in _RETIRE_WHEN_DONE and entry.get("retired")):
+    if entry.get("state") == "completed" or (backend not in _RETIRE_WHAT_TIMES_OUT and entry.get("retired")):
         return "done"
     return "started" if entry.get("state") == "started" else "scheduled"
 

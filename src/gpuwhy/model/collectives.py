@@ -1,6 +1,6 @@
 """The collectives, sends and receives that a rank's flight recorder kept."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from gpuwhy.model.event_types import Frame
@@ -59,7 +59,7 @@ class Calls(NamedTuple):
     source: Evidence
     rank: int
     calls: tuple[Call, ...]  # in the order in which they were made
-    members: Mapping[str, tuple[int, ...]]  # by the group's name; Gloo may list none
+    members: Mapping[str, Sequence[int]]  # by the group's name; Gloo may list none
     counts: Mapping[str, Count]  # by the group's name
     timed_out: bool = False
     is_fresh: bool = False  # its file was written within moments of its last call
