@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from gpuwhy.diagnosis.unserved import failing_symptoms
 from gpuwhy.model.event_types import Event, Output
 from gpuwhy.model.facts import Fault
 from gpuwhy.model.symptoms import traits
@@ -20,7 +21,6 @@ _WORK_AFTER_DEATH = 20  # bars redraw, and other processes print a little, after
 _WORK_AFTER_STOP, _LINES_AFTER_STOP = 200, 300  # a job that catches SIGTERM works on until it is killed
 # In lines of any kind. A message, with its advice, can be long.
 _LINES_AFTER_KNOWN, _LINES_AFTER_EXCEPTION, LINES_AFTER_LINE, _QUIET_LINES = 60, 12, 3, 25
-_FAILED_REQUESTS = 3  # so many with a GPU's error are a failure, though the server lives
 SAY_NOTHING = ("ordinary_error", "unclear_error", "child_failed")
 _PLAIN_STARTS = ("shell", "htcondor", "kubernetes")  # only a new launch prints these
 
@@ -31,6 +31,7 @@ class Seen(NamedTuple):
     fate: Fate
     lines_after: int = 0
     work_after: int = 0
+    fails_requests: bool = False  # so many that the server has failed, however it goes on or stops
 
     @property
     def survived(self) -> bool:
@@ -80,7 +81,7 @@ def fates_in(items: list[tuple[int, Item]]) -> Iterator[Seen]:
         return
     weighed = weigh(items)
     fates = {seen.order: seen for seen in weighed}
-    requests = sum(seen.fault.event.form == "request" and _is_of_the_gpu(seen.fault) for seen in weighed)
+    failing = failing_symptoms(item for _, item in items)
     stopped = any(not seen.survived and _was_running(seen.fault) for seen in weighed)
     shrugged_off: set[object] = set()
     over = closed = False
@@ -96,8 +97,8 @@ def fates_in(items: list[tuple[int, Item]]) -> Iterator[Seen]:
             event.name,
             re.sub(r"\S*[\d/]\S*", "", event.message[:40]) if says_nothing else "",
         )
-        if event.form == "request" and requests >= _FAILED_REQUESTS and _is_of_the_gpu(item):
-            seen = seen._replace(fate="ended")
+        if item.symptom in failing and event.form in ("request", "uncaught"):  # a worker may die of it
+            seen = seen._replace(fate="ended", fails_requests=True)
         elif over and event.form != "stop" and item.symptom not in ("interrupted", "oom_kill", "time_limit"):
             seen = seen._replace(fate="noise")
         elif item.weight != "fatal" and not is_sticky(item):
@@ -204,7 +205,3 @@ def _is_known(fault: Fault) -> bool:
 def _was_running(fault: Fault) -> bool:
     """Something outside ended a job that had outlived all its errors so far."""
     return fault.weight == "fatal" and fault.symptom in ("time_limit", "cancelled", "hangup", "interrupted")
-
-
-def _is_of_the_gpu(fault: Fault) -> bool:
-    return fault.symptom not in (*SAY_NOTHING, "shape_mismatch")

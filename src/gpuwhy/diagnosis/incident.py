@@ -175,6 +175,7 @@ class Incident(Setting):
         named = (seen.fault.framework for seen in outcome.faults if seen.fault.framework and not seen.survived)
         super().__init__(outcome.facts, root.fault.host, root.fault.framework or next(named, None))
         self.fault, self.reported, self.ending, self.doubtful = root
+        self.outcome = outcome
         self.faults: list[Seen] = outcome.faults
         at_handle = self.fault.symptom == "library_failed" and self.fault.phase == "handle"
         self.symptom: Symptom = "handle_failed" if at_handle else self.fault.symptom

@@ -3,6 +3,7 @@
 from itertools import dropwhile
 
 from gpuwhy.diagnosis.fates import SAY_NOTHING, Item, Seen, goes_on, weigh
+from gpuwhy.diagnosis.unserved import failing_symptoms
 from gpuwhy.model.event_types import Event, Output
 from gpuwhy.model.facts import Fact, Fault
 from gpuwhy.model.symptoms import traits
@@ -16,12 +17,13 @@ def cuts(items: list[tuple[int, Item]]) -> list[tuple[int, bool]]:
     if not (alone and faults[1:]) and all(isinstance(item, Fault) or not _may_start(item) for item in after):
         return []
     fates = {seen.order: seen for seen in weigh(items)}
+    lives_on = bool(failing_symptoms(item for _, item in items))  # a server, whose workers die and are replaced
     found: list[tuple[int, bool]] = []
     death: Seen | None = None  # the last event of a launch that has failed
     start: tuple[int, bool] | None = None  # of what may be the next launch
     for order, item in items:
         if isinstance(item, Fault):
-            if death and alone and _dies_again(death.fault, item):
+            if death and alone and not lives_on and _dies_again(death.fault, item):
                 start = start or (death.order + 1, False)
             if start and item.weight in ("fatal", "error") and _is_news(item):
                 found.append(start)
@@ -34,7 +36,7 @@ def cuts(items: list[tuple[int, Item]]) -> list[tuple[int, bool]]:
                 start = order, True
             elif isinstance(item, Event) and item.form == "launch":
                 start = start or (death.order + 1, False)
-            if death.fate == "outlived" and goes_on(item):
+            if death.fate == "outlived" and goes_on(item) and (start or not lives_on):
                 found.append(start or (death.order + 1, False))
                 death = start = None
     return found

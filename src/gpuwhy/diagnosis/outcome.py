@@ -94,8 +94,8 @@ def _in_their_job(
     for seen in faults:
         fault, name = seen.fault, seen.fault.source.source
         task, elsewhere = owners.of(name), len(working) > (name in working)
-        if seen.survived or fault.symptom in ("stalled", "interrupted"):  # people end a hang with Ctrl-C
-            pass
+        if seen.survived or seen.fails_requests or fault.symptom in ("stalled", "interrupted"):
+            pass  # people end a hang with Ctrl-C, and a server too
         elif (
             (task and task.interrupted)
             or (interrupted and _follows_an_interrupt(fault))

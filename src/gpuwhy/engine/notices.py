@@ -6,6 +6,7 @@ from gpuwhy.diagnosis.fates import Seen
 from gpuwhy.diagnosis.fellow_processes import exposed_parameter_server
 from gpuwhy.diagnosis.incident import Incident, Setting
 from gpuwhy.diagnosis.outcome import Outcome
+from gpuwhy.diagnosis.unserved import unserved_in
 from gpuwhy.engine.waste import nan_warning
 from gpuwhy.knowledge.gpu_variables import misspelt
 from gpuwhy.model.facts import Fault, SpoiltLoss, Variable
@@ -55,9 +56,12 @@ def warnings_of(setting: Setting, faults: list[Seen], causes: list[str]) -> Iter
         yield ReportWarning("harmless.unrelated", summary, (beside.source,))
     recovered = next((seen.fault for seen in faults if seen.fault.symptom == "gpu_oom" and seen.survived), None)
     if recovered and not blamed.startswith("memory."):
-        yield ReportWarning(
-            "harmless.recovered", "the job ran out of GPU memory earlier, and went on", (recovered.source,)
-        )
+        failed = sum(each.times for each in unserved_in(setting.facts) if each.symptom == "gpu_oom")
+        summary = "the job ran out of GPU memory earlier, and went on"
+        if failed:
+            requests = "a request" if failed == 1 else f"{failed:,} requests"
+            summary = f"{requests} ran out of GPU memory, and the server went on"
+        yield ReportWarning("harmless.recovered", summary, (recovered.source,))
 
 
 def _is_beside_the_error(fault: Fault) -> bool:

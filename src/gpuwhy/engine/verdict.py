@@ -16,6 +16,7 @@ from gpuwhy.diagnosis.seen_values import were_checked
 from gpuwhy.engine.background import background_of
 from gpuwhy.engine.inspection import with_inspection
 from gpuwhy.engine.notices import other_failures, other_launches, unchecked_of, warnings_of
+from gpuwhy.engine.request_account import account_of, other_request_failures, with_count
 from gpuwhy.engine.waste import is_read_again, with_cures
 from gpuwhy.knowledge.priors import priors
 from gpuwhy.knowledge.waste import NAN
@@ -44,12 +45,12 @@ def diagnose(facts: Sequence[Fact]) -> Report:
         incident, others = others[0], [incident, *others[1:]]
     ranked = ranking(incident, measured)
     findings = _findings(incident, ranked)
-    if outcome.is_post:
-        findings = _with_other_posts(findings, others)
+    findings = _with_other_posts(findings, others) if outcome.is_post else _with_other_requests(findings, incident)
     causes = [finding.cause for finding in findings]
     unchecked = incident.all(Unchecked)
     if not findings:
-        unchecked = [Unchecked(f"the cause of: {incident.reported.source.text}", _why_unknown(incident)), *unchecked]
+        why = "; ".join(filter(None, [account_of(incident), _why_unknown(incident)]))
+        unchecked = [Unchecked(f"the cause of: {incident.reported.source.text}", why), *unchecked]
     elif findings[0].confidence != "certain" and incident.faults:
         unchecked = [*unchecked_of(incident, causes), *unchecked]
     background = background_of(incident, [*other_launches(outcome, others), *other_failures(incident)])
@@ -114,7 +115,8 @@ def _findings(incident: Incident, ranked: list[Ranked]) -> list[Finding]:
     settled = next((each for each in standing if not each.separate and each.confidence == "certain"), None)
     shown = [each for each in standing if each.separate or settled in (None, each)]
     situation = Situation(incident)
-    return [_finding(situation, each, is_first=each is shown[0]) for each in shown[:MOST_FINDINGS]]
+    found = [_finding(situation, each, is_first=each is shown[0]) for each in shown[:MOST_FINDINGS]]
+    return [*(with_count(each, incident) for each in found[:1]), *found[1:]]
 
 
 def _finding(situation: Situation, ranked: Ranked, *, is_first: bool) -> Finding:
@@ -193,6 +195,13 @@ def _with_other_posts(findings: list[Finding], others: list[Incident]) -> list[F
         findings = [findings[0]._replace(confidence="likely", next_test=alone)]
     kept = [finding for finding in findings if finding.cause not in different][: MOST_FINDINGS - len(extra)]
     return [*kept[:1], *extra, *kept[1:]]
+
+
+def _with_other_requests(findings: list[Finding], incident: Incident) -> list[Finding]:
+    theirs = [found[0] for other in other_request_failures(incident) if (found := _findings(other, ranking(other)))]
+    extra = {each.cause: each for each in reversed(theirs) if all(each.cause != own.cause for own in findings[:1])}
+    kept = [finding for finding in findings if finding.cause not in extra][: MOST_FINDINGS - len(extra)]
+    return [*kept[:1], *extra.values(), *kept[1:]] if kept else []
 
 
 def _warnings(

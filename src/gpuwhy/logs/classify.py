@@ -6,6 +6,7 @@ from functools import cache, partial
 from gpuwhy.knowledge.catalogue import Row, catalogue
 from gpuwhy.knowledge.xids import APPLICATION_XIDS, HARDWARE_XIDS
 from gpuwhy.logs.events import Events, Found, Span, plain_line
+from gpuwhy.logs.failed_requests import with_requests
 from gpuwhy.logs.fault_details import Reading, fault_from_row, fault_of
 from gpuwhy.logs.grammar.lines import is_quoted
 from gpuwhy.logs.passage import Passage
@@ -41,6 +42,9 @@ def classified(passage: Passage, found: Found, events: Events) -> Iterator[tuple
             read.setdefault(span, []).append(reading)
     of_a_gpu_job = cache(partial(names_a_gpu, passage.flat))
     faults = {span: list(_faults(span, own, of_a_gpu_job)) for span, own in read.items()}
+    yield from with_requests(passage, faults)
+    for total in passage.totals:
+        yield len(passage.flat), Event("unserved", total.last, "server", unserved=total)
     explained = {span.chain for span, own in faults.items() if _says_why(own)}
     known = {span.chain for span, own in faults.items() if _says_why([each for each in own if each.words])}
     telling = [span for span, own in faults.items() if own and not traits(own[0].symptom).echo]

@@ -68,6 +68,8 @@ class Crowd:
         if known := shape.like(numbers):
             return _copied(known, name, first_line, data.split(b"\n"))
         facts = parse()
+        if any(isinstance(fact, Event) and fact.unserved for fact in facts):  # a copy would lack its times
+            return facts
         shape.learn(
             _Parsed(numbers, first_line, facts, [_gist(fact, first_line, rank_of_file(name)) for fact in facts])
         )

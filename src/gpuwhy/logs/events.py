@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from gpuwhy.logs.grammar import lines, tracebacks
+from gpuwhy.logs.grammar import lines, requests, tracebacks
 from gpuwhy.logs.grammar.other_stacks import with_stack
 from gpuwhy.logs.grammar.shapes import SHAPES, SIGNALS, Shape
 from gpuwhy.logs.grammar.work import outputs, reopenings
@@ -32,6 +32,7 @@ class Span(NamedTuple):
     end: int
     chain: int | None = None  # shared by exceptions that one traceback prints together
     is_last: bool = False
+    body_start: int | None = None  # of its traceback
 
 
 @cache
@@ -47,6 +48,7 @@ def literals(*, leading: bool) -> list[str]:
     if leading:
         return [
             *tracebacks.LEADING,
+            *requests.SIGNS,
             *(shape.anchor for shape in SHAPES if shape.leads and len(shape.anchor) >= _SHORTEST_LEAD),
         ]
     return [*tracebacks.MARKS, *lines.TROUBLE_WORDS, *shapes_by_anchor()]
@@ -133,7 +135,7 @@ class Events:
                 event = event._replace(process=event.process._replace(gpu=int(replica[1])))
             is_brief = event.form in ("aside", "warning", "interrupt") and not passage.texts[piece].endswith(":")
             end = passage.line_end(piece) if is_brief else raised.end
-            self._heads.setdefault(piece, Span(event, raised.start, end, raised.chain))
+            self._heads.setdefault(piece, Span(event, raised.start, end, raised.chain, False, raised.body_start))
 
     def _add_other_stacks(self) -> None:
         passage, pieces = self._passage, sorted(self._heads)

@@ -2,11 +2,13 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
 
 from gpuwhy.logs.envelopes import unwrapped
 from gpuwhy.logs.own_words import without_own_report
 from gpuwhy.logs.prefixes import LOST_NEWLINE, NEXT_LINE, Origin, Prefix, level_in, match_prefix, origin_of, stream_of
 from gpuwhy.logs.wraps import Joints, ways_to_join
+from gpuwhy.model.event_types import Unserved
 from gpuwhy.model.findings import Evidence
 
 # Colour codes, also as they look once a paste has lost or replaced the escape byte; then other control characters.
@@ -30,13 +32,22 @@ def _is_flattened(line: str) -> bool:
     return len(line) > 60 and "\r" not in line
 
 
+class Excerpt(bytes):
+    """A stretch of a log that is too long to parse whole. The last has what was counted in all of it."""
+
+    totals: Callable[[str], Iterable[Unserved]] | None = None  # given the log's name
+
+
 class Passage:
     """`flat` holds the text without prefixes, its lines joined by one space, or by none after a hard wrap."""
 
     def __init__(self, name: str, first_line: int, lines: list[str], joints: Joints, wrapped: dict[int, str]) -> None:
         """`wrapped` has, by number, the lines that stand in the file with escapes."""
         self.name = name
-        self._wrapped = wrapped
+        self.is_wrapped = bool(wrapped)
+        self.is_excerpt = False
+        self.totals: Sequence[Unserved] = ()
+        self._wrapped, self._first_line, self._written = wrapped, first_line, lines
         self.lines: list[int] = []
         self.texts: list[str] = []
         self.starts: list[int] = []
@@ -91,6 +102,11 @@ class Passage:
         start = length if repeats else 0
         self.glued.add(len(self.texts))
         return inherited, start, " " if previous[-1:] == " " or line[start : start + 1] == " " else joint
+
+    def as_written(self, line: int) -> str:
+        """A line with its prefixes and its envelope; empty if it is outside the passage."""
+        index = line - self._first_line
+        return self._wrapped.get(line) or (self._written[index] if 0 <= index < len(self._written) else "")
 
     def piece_at(self, offset: int) -> int:
         return max(bisect_right(self.starts, offset) - 1, 0)
@@ -193,4 +209,9 @@ def readings(name: str, first_line: int, data: bytes, *, may_be_wrapped: bool) -
     if "error[" in text or "gpuwhy: " in text or "error: the job failed" in text:
         lines = without_own_report(lines) if first_line > 1 or not text.startswith("error") else lines
     ways = ways_to_join(lines, thorough=first_line == 1 and len(data) < _READ_TWICE) if may_be_wrapped else [{}]
-    return [Passage(name, first_line, lines, joints, wrapped) for joints in ways]
+    passages = [Passage(name, first_line, lines, joints, wrapped) for joints in ways]
+    if isinstance(data, Excerpt):
+        totals = list(data.totals(name)) if data.totals else []
+        for passage in passages:
+            passage.is_excerpt, passage.totals = True, totals
+    return passages

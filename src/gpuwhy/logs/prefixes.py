@@ -35,6 +35,7 @@ _PREFIX = re.compile(
     | (?!python|pip|cuda|cv2\.|sm_|lib|gpu\d:)
         (?P<host>[a-z][a-z._-]{{0,40}}\d[a-z\d._-]{{0,40}}|\d{{1,3}}(?:\.\d{{1,3}}){{3}}):(?=\ )
     | [a-z][\w.-]{{1,60}}[_-]\d{{1,3}}\ \|
+    | W-\d{{4,5}}-\S{{1,100}}-std(?:out|err)\ (?:MODEL_LOG|org\.pytorch\.serve\.wlm\.WorkerLifeCycle)\ -
     | [>│]+(?=\ |$)
     )){{0,9}}\ ?""",
     re.VERBOSE,

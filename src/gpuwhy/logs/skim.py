@@ -3,8 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
 
+from gpuwhy.logs.events import shapes_by_anchor
+from gpuwhy.logs.grammar.requests import SIGNS
+from gpuwhy.logs.passage import Excerpt
 from gpuwhy.logs.scan import log_scanner
+
+if TYPE_CHECKING:
+    from gpuwhy.logs.request_tally import RequestTally
 
 WHOLE = 48 << 10  # a log this short is parsed entire
 CHUNK = 1 << 19  # larger reads cost more in page faults than they save
@@ -21,9 +29,11 @@ WINDOWS_FOR_RANKS, WINDOWS_FOR_MESSAGES, MOST_RANK_LINES = 5000, 6000, 400_000
 
 _RANK = re.compile(rb"\[[Rr]ank ?(\d+)|^ *(\d+): |^\[\d+,(\d+)\]<")
 _MESSAGE = 600
-_VARYING = b"0123456789abcdef"
+_SIGNS = frozenset(SIGNS)
+VARYING = b"0123456789abcdef"
 
 Window = tuple[int, int]
+Hit = tuple[int, int, bytes]  # where an anchor first stands, its index, and its text in the case that this log uses
 OnBlock = Callable[[int, bytes, int], None]  # the first line's number, a buffer, and where the block ends in it
 
 
@@ -42,6 +52,8 @@ class Skimmer:
         self._copies: Counter[object] = Counter()
         self._messages: set[int] = set()
         self._windows = self._rank_lines = 0
+        self._tally: RequestTally | None = None
+        self._tallied = 0  # bytes at the start of the buffer
         self.capped = False
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
@@ -53,16 +65,21 @@ class Skimmer:
         line, searched, windows = 1, 0, list[Window]()
         while True:
             limit = len(buffer) - LONGEST_LINE - self._ahead if following else len(buffer)
-            windows += self._windows_in(buffer, searched, limit)
+            hits = hits_in(buffer)
+            windows += self._windows_in(buffer, hits, searched, limit)
             if not following:
                 windows.append(_whole_lines(buffer, limit - self._tail * (4 if self.capped else 1), limit))
             dropped = _safe_cut(buffer) if following else len(buffer)
             self._on_block(line, buffer, dropped)
+            windows += self._count_requests(line, buffer, hits, dropped)
             merged, counted = _merged(windows), 0
             for start, end in merged:
                 if start < dropped:
                     line, counted = line + _count_lines(buffer[counted:start]), start
-                    yield line, buffer[start : min(end, dropped)]
+                    excerpt = Excerpt(buffer[start : min(end, dropped)])
+                    if self._tally and not following and start == merged[-1][0]:
+                        excerpt.totals = self._tally.totals
+                    yield line, excerpt
             if not following:
                 return
             carried = buffer[dropped:]
@@ -70,11 +87,24 @@ class Skimmer:
             windows = [(max(start - dropped, 0), end - dropped) for start, end in merged if end > dropped]
             searched, buffer, following = max(limit - dropped, 0), carried + following, self._read(CHUNK)
 
-    def _windows_in(self, buffer: bytes, first: int, limit: int) -> list[Window]:
-        scanner, windows = log_scanner(), list[Window]()
-        for end, index in scanner.find(buffer):
-            literal = buffer[end - len(scanner.literals[index]) : end]  # in the case that this log uses
-            position = max(end - len(literal), first)
+    def _count_requests(self, line: int, buffer: bytes, hits: list[Hit], end: int) -> list[Window]:
+        """Only where a request failed beside an error, so that no other log pays for it."""
+        start, self._tallied = self._tallied, 0
+        if len({index in _signs() for _, index, _ in hits}) < 2:
+            return []
+        from gpuwhy.logs.request_tally import RequestTally
+
+        self._tally = self._tally or RequestTally()
+        shown, reached = self._tally.add(line, buffer, [literal for _, _, literal in hits], start, end)
+        self._tallied = max(reached - end, 0)
+        return [_whole_lines(buffer, burst.start - self._behind, burst.end + self._ahead) for burst in shown]
+
+    def _windows_in(self, buffer: bytes, hits: list[Hit], first: int, limit: int) -> list[Window]:
+        windows = list[Window]()
+        for start, index, literal in hits:
+            if _signs().get(index):
+                continue
+            position = max(start, first)
             while self._repeats[index] < REPEATS_PER_ANCHOR:
                 position = buffer.find(literal, position, limit + len(literal) - 1)
                 if position < 0:
@@ -94,7 +124,7 @@ class Skimmer:
         floor = max(position - 200, 0)
         line = buffer[max(buffer.rfind(b"\n", floor, position) + 1, floor) : position + 120].split(b"\n", 1)[0]
         rank = (label := _RANK.search(line)) and label[0]
-        message = hash((anchor, line.translate(None, _VARYING).lstrip()))
+        message = hash((anchor, line.translate(None, VARYING).lstrip()))
         is_new = len(self._messages) < WINDOWS_FOR_MESSAGES and message not in self._messages
         if is_new:
             self._messages.add(message)
@@ -114,6 +144,20 @@ class Skimmer:
         report = buffer.rfind(b"error[", max(position - REPORT_REACH, 0), position)
         start = min(found for found in (traceback, report, position) if found >= 0) - self._behind
         return _whole_lines(buffer, start, position + self._ahead)
+
+
+def hits_in(buffer: bytes) -> list[Hit]:
+    scanner = log_scanner()
+    places = ((end - len(scanner.literals[index]), end, index) for end, index in scanner.find(buffer))
+    return [(start, index, buffer[start:end]) for start, end, index in places]
+
+
+@cache
+def _signs() -> dict[int, bool]:
+    """The anchors that show a failed request, each with whether that is all that it shows."""
+    shapes = shapes_by_anchor()
+    listed = enumerate(literal.decode() for literal in log_scanner().literals)
+    return {index: literal not in shapes for index, literal in listed if literal in _SIGNS}
 
 
 def _safe_cut(buffer: bytes) -> int:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from gpuwhy.model.findings import Evidence
+from gpuwhy.model.symptoms import Symptom
 
 Form = Literal[
     "launch",  # a program starts
@@ -10,6 +11,7 @@ Form = Literal[
     "uncaught",  # an error that ends its process: an exception that reached the top, a panic, a failed check
     "raised",  # an exception that something may have caught
     "request",  # a server failed one request
+    "unserved",  # no line of its own: it counts the requests that failed on the GPU
     "error",  # a line that calls itself an error
     "complaint",  # a line that only sounds like one
     "warning",
@@ -39,6 +41,19 @@ class Process(NamedTuple):
     gpu: int | None = None
 
 
+class Unserved(NamedTuple):
+    """How often a server failed requests with one symptom. Times are as the log writes them."""
+
+    symptom: Symptom
+    times: int
+    first: Evidence
+    last: Evidence
+    first_time: str | None
+    last_time: str | None
+    is_exact: bool  # or else there may have been more
+    is_total: bool = False  # of a long log, those that are counted one by one included
+
+
 class Event(NamedTuple):
     form: Form
     source: Evidence
@@ -49,6 +64,7 @@ class Event(NamedTuple):
     frames: tuple[Frame, ...] = ()  # outermost first
     status: int | None = None  # negative for a signal
     chained: bool = False  # raised while the exception before it was handled
+    unserved: Unserved | None = None
 
 
 class Output(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gpuwhy.logs.grammar.lines import level_of
+from gpuwhy.logs.grammar.requests import SERVER_FRAMES
 from gpuwhy.logs.grammar.work import shows_work
 from gpuwhy.logs.passage import Passage
 from gpuwhy.logs.signature import NUMBER, Hit, compiled
@@ -19,14 +20,11 @@ _INTERRUPTS = ("KeyboardInterrupt", "BdbQuit")
 _BESIDE_THE_JOB = (
     r"^\S+:(?:_run_finalizers|_exit_function|_exitfunc|__del__|_shutdown)\b|:_bootstrap_inner .*[/\\]wandb[/\\]"
 )
-_IN_A_REQUEST = (
-    r"^\S*[/\\](?:uvicorn|starlette|gradio|flask|werkzeug|aiohttp|socketserver)\b|^\S*execution\.py:\w*execute"
-)
 _CARRIES_ON = (
     r"(?i)(?:.{0,200}\. |(?:\S+ ){0,8})(?:retrying|will retry|skipping|falling back|trying again|continuing"
     r"|halving|reducing (?:the )?batch)"
 )
-_LOGURU = r"(?:^|\| )[\w.]+:[\w<>]+:\d+ - "
+_LOGURU = r"(?:^|\| )[\w.]+:[\w<>]+:\d+ - |Method (?:Prefill|Decode) encountered an error"  # TGI logs with it
 _SHRUGGED_OFF = r"(?i:Exception ignored|--- Logging error|Error in atexit|Exception in callback|was never retrieved)"
 
 
@@ -229,7 +227,7 @@ def _form(passage: Passage, traceback: _Open | None, mark: Mark) -> Form:
         return "warning"
     if "Error executing job with overrides" in lead:  # Hydra trims the frames of an uncaught one
         return "uncaught"
-    if compiled(_IN_A_REQUEST).search(outermost):
+    if compiled(SERVER_FRAMES).search(outermost):
         return "request"
     if not starts_line:
         level = level_of(passage, piece)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from gpuwhy.logs.grammar.requests import has_failed
 from gpuwhy.logs.passage import Passage
 from gpuwhy.logs.signature import compiled
 from gpuwhy.model.event_types import Output
@@ -25,6 +26,7 @@ _MEASURED = r"""(?i)(?:loss|accuracy|reward|perplexity)[\w/@-]{0,16}["']?[:= ]{1
 _WORKING = (
     r"(?i)(?<![a-z])(?:epoch|steps?|iter(?:ation)?|episode|batch|frame|processed|sample|trial|round)[\]:=#\[( ]{1,4}\d"
     r"|\d ?(?:it/s|s/it|m?s/step|\w+/s(?:ec)?|tokens per second|fps)\b|\d%\||HTTP/[\d.]+\" 20\d|\bin [\d.]+ ?s"
+    r"|server\.rs:\d+: Success"  # TGI served a request
     r"""|(?<![a-z])(?:acc|ppl|bleu|f1|auc|mse|mae)[\w/@-]{0,16}["']?[:= ]{1,3}\d+\.\d"""
 )
 _RESULTS = (
@@ -62,6 +64,9 @@ def outputs(passage: Passage, runs: Sequence[Sequence[int]], warnings: set[int])
             texts = [passage.line_text(piece)[:400] for piece in pieces]
             plain = (text for piece, text in zip(pieces, texts, strict=True) if piece not in warnings)
             work = sum(_points(text, len(variants.get(text.translate(_DIGITS), ()))) for text in plain)
+            if passage.is_wrapped:  # a request's status is a field of the envelope
+                answers = (has_failed(passage.as_written(passage.lines[piece])) for piece in pieces)
+                work = max(work, _PROGRESS * sum(failed is False for failed in answers))
             measured = any(map(compiled(_MEASURED).search, texts))
             start = passage.starts[pieces[-1]]
             closing = any(map(_closes, texts[-3:]))
