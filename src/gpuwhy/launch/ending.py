@@ -133,7 +133,7 @@ class Ending(NamedTuple):
     def _nesting(self) -> "Nesting | None":
         """None unless runs inside the job have failed."""
         folder = self.recorder.folder
-        with contextlib.suppress(OSError):
+        with self.recorder.shielded("the runs inside the job"), contextlib.suppress(OSError):
             if folder and not self.plan.rerun and any(name.startswith(INNER_PREFIX) for name in os.listdir(folder)):
                 from gpuwhy.launch.inner_runs import take_words
                 from gpuwhy.launch.nesting import Nesting

@@ -41,7 +41,7 @@ _LARGEST_BYTES, _MOST_LOGS = MIB, 64
 _MOST_DUMPS, _MOST_DUMP_BYTES = 8, 256 * MIB  # a dump holds the kernels that were loaded, which can be 100 MB
 _EARLIER = ".earlier.log"
 _OTHERS = "others.log"  # the text of the logs between the first and the last
-_SECONDS_PER_FILE = 0.002  # between listings, which then take about 0.5% of a core
+_SECONDS_PER_FILE = 0.002  # between listings, which then take at most about 1% of a core
 
 
 def without_inherited(variables: Mapping[str, str]) -> dict[str, str]:
