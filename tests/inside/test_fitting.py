@@ -81,7 +81,7 @@ def test_flags_left_at_their_defaults_get_a_command_that_keeps_the_effective_bat
     """).run()  # fmt: skip
     proof = prove(jobs)
     assert (proof.status, proof.findings) == (0, [("memory.exhausted", "certain")])
-    assert proof.report["experiments"][0]["runs"] == 0
+    assert proof.report["experiments"][0]["runs"] == 1
     batch, steps = map(int, re.search(r"train\.py --batch-size (\d+) --grad-accum (\d+)$", proof.command).groups())
     assert batch * steps == 1024 and batch >= 128 and "effective batch is kept" in proof.fix
     assert runs_alone(jobs, proof.command)

@@ -34,7 +34,8 @@ def test_a_failure_that_a_variable_cures(project, machine, error, name, value, c
     proof = project.write(f"use(0)\nif env.get({name!r}) != {value!r}: raise RuntimeError({error!r})").prove_command()
     assert (proof.status, proof.findings) == (0, [(cause, "certain")])
     assert project.first_run_with(lambda variables: name in variables) <= 6
-    assert [name in variables for variables in project.journal[-8:]] == [True, False] * 4
+    changed = [name in variables for variables in project.journal]
+    assert (changed[-7:], changed.count(True)) == ([True, *[True, False] * 3], 5)
     assert (
         subprocess.run(
             proof.command.replace("train.py", f"-c 'import os; os.environ[\"{name}\"]'"), shell=True

@@ -78,6 +78,14 @@ def test_failing_on_all_points_at_the_stack(replay, machine):
     assert proof.claims_nothing and all(cause.startswith("stack.") for cause, _ in proof.findings[:3])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("turns", ["(1,)", "(1, 2)", "range(1, 999, 3)"], ids=["once", "twice", "sometimes"])
+def test_a_replay_that_also_passes_does_not_point_at_the_build(replay, machine, turns):
+    machine.add_gpus(1)
+    proof = replay(f"len(open('journal').readlines()) in {turns}")
+    assert proof.claims_nothing and "stack.arch" in proof.ruled_out - {cause for cause, _ in proof.findings}
+
+
 def test_a_busy_card_is_left_alone(replay, machine):
     machine.add_gpus(2).hold(0, GIB)
     proof = replay(False)

@@ -33,13 +33,6 @@ def test_a_job_that_fails_every_other_time(project):
 
 
 @pytest.mark.slow
-def test_a_job_that_stops_failing(project):
-    proof = project.write(f"if turn == 0: raise {NO_HANDLE}").prove_command()
-    assert proof.claims_nothing and proof.command is None
-    assert "only sometimes" in proof.row("control")["showed"]
-
-
-@pytest.mark.slow
 def test_a_failure_that_comes_only_sometimes_needs_more_pairs(project):
     proof = project.write(f"if {PREALLOCATES} and turn % 5 != 0: raise {NO_HANDLE}").prove_command()
     assert (proof.status, proof.findings) == (0, [("memory.preallocated", "certain")])

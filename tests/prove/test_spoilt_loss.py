@@ -51,6 +51,19 @@ def test_a_nan_that_does_not_come_again(project):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("spoilt", "findings"), [("turn < 2", []), ("turn % 3 == 1 or not turn", [("code.numeric", "certain")])]
+)
+def test_a_nan_that_the_checks_do_not_meet_is_looked_for_again_only_if_it_comes_back(
+    project, framework_python, spoilt, findings
+):
+    source = TRAINING.replace("60 if turn == 0 else 10**9", "60").replace("step == 20", f"step == 20 and ({spoilt})")
+    project.write(source).words[0] = framework_python("torch")
+    proof = project.prove(project.record())
+    assert (proof.findings, len(project.journal) - 1) == (findings, 7 if findings else 8)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["raise KeyboardInterrupt", "os.kill(os.getpid(), signal.SIGTERM)"])
 def test_a_job_that_was_ended_for_its_nan_is_examined_for_that(project, ending):
     proof = project.prove(

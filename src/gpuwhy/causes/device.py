@@ -233,6 +233,7 @@ CAUSES = (
             uvm=_forbidden_uvm,
             visibility=_visibility,
         ),
+        fails_every_time=True,
     ),
     Cause(
         "device.ordinal",
@@ -242,6 +243,7 @@ CAUSES = (
         lambda incident: Step("count the GPUs that the job can see", advice.sees_gpu(incident)),
         shown_by=("bad_ordinal",),
         check=_ordinal,
+        fails_every_time=True,
     ),
     Cause(
         "device.exclusive",
@@ -265,6 +267,7 @@ CAUSES = (
         step("read the GPU's compute capability", "nvidia-smi --query-gpu=name,compute_cap --format=csv"),
         shown_by=("feature_missing",),
         check=_unsupported,
+        fails_every_time=True,
     ),
     Cause(
         "device.duplicate",
@@ -276,6 +279,7 @@ CAUSES = (
         ),
         shown_by=("duplicate_gpu",),
         supported_by=("nccl_usage",),
+        fails_every_time=True,
     ),
     Cause(
         "device.placement",

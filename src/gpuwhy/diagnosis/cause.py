@@ -46,6 +46,7 @@ class Cause(NamedTuple):
     check: Callable[[Incident], Answer | None] | None = None  # None leaves the answer to the symptoms
     action: Action = "fix"
     inspect: Callable[[Readiness], Iterable[Remark]] | None = None  # how `check` finds it
+    fails_every_time: bool = False  # it lies in what is installed or set, so a pass of the same command rules it out
 
     def assess(self, incident: Incident) -> Answer:
         if self.check and (checked := self.check(incident)):

@@ -1,5 +1,6 @@
 """What is known of the failure so far, and which causes are still suspected."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuwhy.causes.registry import CAUSES
@@ -36,6 +37,7 @@ class Reading(NamedTuple):
     measured: bool = False  # its record names the culprit, so that no other run can add anything
     looks: tuple[Look, ...] = ()  # what the hook saw in it, if the rest of its record is of no use
     clean_look: str | None = None  # the means by which it looked for a faulting kernel, and saw none
+    disproves: tuple[Assessment, ...] = ()  # whatever the logs say, since the change was seen to reach the job
 
 
 class Case:
@@ -43,6 +45,7 @@ class Case:
         assert control.failure
         self.job, self.cards, self.control, self.failure = job, cards, control, control.failure
         self.assessments: dict[str, Assessment] = {}
+        self._disproved: dict[str, Assessment] = {}  # by the runs, whatever the logs say
         self.evidence: list[Evidence] = []
         self.where = Where()
         self.clean_looks: set[str] = set()
@@ -77,12 +80,34 @@ class Case:
         self.proven = next((each.cause for each in self.report().findings[:1] if each.confidence == "certain"), None)
 
     def report(self, *more: Assessment) -> Report:
-        assessments = {**self.assessments, **{each.cause: each for each in more}}
-        ordered = [*more, *(each for each in assessments.values() if each not in more)]
-        return diagnose([*self.facts, *self._looks, *ordered])
+        """No cause that the runs disprove is among its findings, unless `more` shows it, as a confirmed cure does."""
+        asked = {each.cause for each in ranking(self.incident, [*more, *self.assessments.values()])}
+        disproved = [each for each in self._disproved.values() if each.cause in asked]
+        assessments: dict[str, Assessment] = {}
+        for each in (
+            *(each for each in more if each.support == "shown"),
+            *disproved,
+            *more,
+            *self.assessments.values(),
+        ):
+            assessments.setdefault(each.cause, each)
+        report = diagnose([*self.facts, *self._looks, *assessments.values()])
+        first = next(iter(report.findings), None)
+        if disproved and first and first.confidence == "likely" and not self.points_at(first.cause, "supported"):
+            # That its rivals have gone is no evidence for it.
+            left = self.answers.get(first.cause, UNKNOWN)
+            assessments.setdefault(first.cause, Assessment(first.cause, left.support, left.summary, left.evidence))
+            return diagnose([*self.facts, *self._looks, *assessments.values()])
+        return report
+
+    def disprove(self, assessments: Iterable[Assessment]) -> None:
+        """The experiments for these causes are still made: a cure that is confirmed outweighs this."""
+        if new := {each.cause: each for each in assessments if each.cause not in self._disproved}:
+            self._disproved |= new
+            self._rank()
 
     def support(self, cause: str) -> Support:
-        known = self.assessments.get(cause) or self.answers.get(cause)
+        known = self._disproved.get(cause) or self.assessments.get(cause) or self.answers.get(cause)
         return known.support if known else "unknown"
 
     def is_suspect(self, cause: str) -> bool:
@@ -93,7 +118,7 @@ class Case:
 
     def weight(self, cause: str) -> float:
         """The ranker's, or that of a cause that it can be taken for."""
-        twins = _TAKEN_FOR.get(cause, ()) if self.is_suspect(cause) else ()
+        twins = _TAKEN_FOR.get(cause, ()) if self.is_suspect(cause) or cause in self._disproved else ()
         if self.proven:
             return self.proven in (cause, *twins)
         return max(self._weights.get(each, 0) for each in (cause, *twins))
@@ -109,6 +134,7 @@ class Case:
         if reading.measured or (reading.clearer and not self.proven):
             commands = [fact for fact in self.facts if isinstance(fact, Command)]
             self._read([*commands, *(fact for fact in trial.facts if not isinstance(fact, Command))])
+        self.disprove(reading.disproves)
         self._looks += reading.looks
         self.evidence += reading.evidence
         self.where = self.where.updated(reading.where)

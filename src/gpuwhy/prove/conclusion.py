@@ -9,10 +9,11 @@ from gpuwhy.cures.situation import Situation
 from gpuwhy.model.facts import Assessment, Support
 from gpuwhy.model.findings import Background, Evidence, Experiment, Finding, Report, Step, Unchecked
 from gpuwhy.prove.case import Case
-from gpuwhy.prove.fitting.fit_report import fitting_report
+from gpuwhy.prove.fitting.fit_report import fitting_report, rows_of
 from gpuwhy.prove.inquiry import Inquiry
 from gpuwhy.prove.passing_changes import causes_fitting, hides_a_stray_write, sole_cause
 from gpuwhy.prove.planning import plan
+from gpuwhy.prove.recurrence import CEASED, SOMETIMES
 from gpuwhy.prove.tally import Tally
 
 
@@ -28,23 +29,29 @@ class Result(NamedTuple):
 def conclude(inquiry: Inquiry, with_commands: bool = True) -> Result:
     """Without `with_commands`, what was rerun is not the user's job, and its command line is of no use."""
     case = inquiry.case
-    if case is None:
+    if case is None or (inquiry.recurrence.has_ceased and not _has_seen_the_cause(case, inquiry)):
         return _not_reproduced(inquiry)
     if inquiry.fitting:
-        return _with_notes(fitting_report(case, inquiry.fitting, inquiry.control.runs, inquiry.stopped), inquiry, None)
+        return _with_notes(fitting_report(case, inquiry.fitting, inquiry.stopped), inquiry, None)
     passing = [tally for tally in inquiry.tallies.values() if tally.always_passed]
     cures = [tally for tally in passing if not hides_a_stray_write(case, tally.experiment)]
     # The sharpest that is confirmed; among equals, the later is the milder.
     best = max(cures[::-1], key=lambda each: (each.confirmed, bool(sole_cause(case, each.experiment))), default=None)
     command = inquiry.job.command_line(best.experiment.change.variables) if best and with_commands else None
-    report = case.report(*(_assessments(case, best, command, inquiry.flaky) if best else ()))
+    report = case.report(*(_assessments(case, best, command, inquiry.recurrence.is_flaky) if best else ()))
     if report.findings:
         report = report._replace(findings=(_with_details(report, case, best), *report.findings[1:]))
     tried = [tally for tally in inquiry.tallies.values() if tally.runs]
     rows = [_row(tally, _meaning(case, tally) if tally in passing else tally.showed) for tally in tried]
     made = {tally.experiment.change.key for tally in tried}
     left = [Unchecked(each.change.label, inquiry.stopped) for each in plan(case, made)[0]] if inquiry.stopped else []
-    how_often = "the job fails only sometimes" if inquiry.flaky else "the failure reproduces"
+    recurrence = inquiry.recurrence
+    how_often = CEASED if recurrence.has_ceased else SOMETIMES if recurrence.is_flaky else "the failure reproduces"
+    if report.ruled_out and not report.findings:
+        unexplained = Unchecked(f"the cause of: {case.failure.source.text}", "each of its usual causes is ruled out")
+        report = report._replace(
+            unchecked=tuple(unexplained if each.what == unexplained.what else each for each in report.unchecked)
+        )
     report = report._replace(
         experiments=(_row(inquiry.control, f"{how_often}: {case.failure}"), *rows),
         working_command=command if best and best.confirmed and not best.doubt else None,
@@ -53,9 +60,15 @@ def conclude(inquiry: Inquiry, with_commands: bool = True) -> Result:
     return _with_notes(report, inquiry, best)
 
 
+def _has_seen_the_cause(case: Case, inquiry: Inquiry) -> bool:
+    """A core dump, or a cure that was confirmed while the control still failed, outlasts the failure."""
+    return bool(case.proven and case.evidence) or any(tally.confirmed for tally in inquiry.tallies.values())
+
+
 def _with_notes(report: Report, inquiry: Inquiry, cure: Tally | None) -> Result:
     notes = [*_notes(inquiry, Result(report).proven, cure), *report.background.notes]
-    return Result(report._replace(background=report.background._replace(notes=tuple(notes))))
+    result = Result(report._replace(background=report.background._replace(notes=tuple(notes))))
+    return result._replace(headline=f"{SOMETIMES}, and {result.headline}") if inquiry.recurrence.is_flaky else result
 
 
 def _assessments(case: Case, cure: Tally, command: str | None, flaky: bool) -> Iterator[Assessment]:
@@ -120,11 +133,17 @@ def _row(tally: Tally, showed: str) -> Experiment:
 
 
 def _notes(inquiry: Inquiry, proven: bool, cure: Tally | None) -> Iterator[str]:
-    if not proven and inquiry.case:
+    if not proven:
         found = "; a workaround was found" if cure and cure.confirmed and not cure.doubt else ""
         yield f"no cause was proven{found}"
     if inquiry.case and inquiry.case.control.is_plain_bug and not inquiry.tallies:
         yield "no change was tried: the job loaded no GPU library and held no GPU"
+    yield from _notes_on_the_runs(inquiry)
+
+
+def _notes_on_the_runs(inquiry: Inquiry) -> Iterator[str]:
+    if (inquiry.failure or inquiry.case) and (remark := inquiry.recurrence.remark()):
+        yield remark
     if inquiry.stopped:
         yield f"the experiments stopped early: {inquiry.stopped}"
     if inquiry.bench.folder:
@@ -136,17 +155,21 @@ def _not_reproduced(inquiry: Inquiry) -> Result:
     if inquiry.stopped and not control.runs:
         headline = f"nothing was proven: {inquiry.stopped} before the job had failed"
     elif inquiry.other_failure:
-        headline = f"the failure does not reproduce; the job now fails with {inquiry.other_failure}"
+        headline = f"{CEASED}; the job now fails with {inquiry.other_failure}"
     else:
-        headline = "the failure does not reproduce"
-    notes = list(_notes(inquiry, False, None))
-    if inquiry.job.folder:
-        notes.append(f"what the record itself shows: gpuwhy explain {shlex.quote(str(inquiry.job.folder))}")
+        headline = CEASED
+    notes = list(_notes_on_the_runs(inquiry))
+    if folder := inquiry.job.folder or (inquiry.case and inquiry.case.control.folder):
+        notes.append(f"what the failed run itself shows: gpuwhy explain {shlex.quote(str(folder))}")
+    void = "nothing: the unchanged job no longer fails in this way"
+    tried = [tally for tally in inquiry.tallies.values() if tally.runs]
+    rows = [_row(tally, void if tally.outcomes["passed"] else tally.showed) for tally in tried]
+    rows += [row._replace(showed=void) for row in rows_of(inquiry.fitting)] if inquiry.fitting else []
     unchecked = (Unchecked(f"the cause of: {failure.source.text}", headline),) if failure else ()
     report = Report(
         bool(failure or inquiry.other_failure),
         unchecked=unchecked,
-        experiments=(_row(control, headline),) if control.runs else (),
+        experiments=(_row(control, headline), *rows) if control.runs else (),
         background=Background(shlex.join(inquiry.job.words), notes=tuple(notes), error=failure and failure.source),
     )
     return Result(report, headline)

@@ -66,6 +66,7 @@ def _plan(job: Job, cards: Cards, earlier: Trial | None, savings: list[str], bud
         yield f"failure: {earlier.failure}, after {show_duration(earlier.seconds)}"
     if savings:
         yield f"plan:    at most {MOST_RUNS} runs, to find what fits, as far as is needed: {'; '.join(savings)}"
+        yield "         after the first pass, the job is run unchanged, to see that it still fails"
         yield "         a setting in a file is changed only as the job reads it"
     else:
         yield from _experiments(job, cards, earlier)

@@ -18,6 +18,7 @@ class Experiment(NamedTuple):
     refutes: tuple[str, ...] = ()  # ruled out if the job fails as before
     read: Callable[[Case, Trial], Reading | None] | None = None  # what else a failing run shows
     cures: bool = True  # False for one that only looks: its pass means nothing
+    leaves_the_gpu: bool = False  # so that a pass is to be expected
     moves_memory: bool = False  # it lays memory out differently, which can hide a stray write
     slowdown: float = 1  # of the job, at worst
     promise: float = 1  # above 1 where the facts invite it, below where they do not

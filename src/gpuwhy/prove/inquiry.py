@@ -1,5 +1,6 @@
 """The course of a proof: the control, one change a run, and the confirmation of a cure."""
 
+from gpuwhy.causes.registry import CAUSES
 from gpuwhy.host.gpus import Gpu
 from gpuwhy.host.visibility import visible_gpus
 from gpuwhy.model.errors import UserError
@@ -14,9 +15,10 @@ from gpuwhy.prove.fitting.shortage import Shortage, own_shortage
 from gpuwhy.prove.job import Job
 from gpuwhy.prove.passing_changes import awaits_a_look, hides_a_stray_write, sole_cause
 from gpuwhy.prove.planning import plan
+from gpuwhy.prove.recurrence import PATIENCE, Recurrence
 from gpuwhy.prove.spoilt_loss import UntilSpoilt
 from gpuwhy.prove.tally import MOST_PAIRS, WORDS, Outcome, Tally
-from gpuwhy.prove.trial import CONTROL, Trial
+from gpuwhy.prove.trial import Trial
 
 ATTEMPTS = 4  # to see a failure that comes only sometimes
 
@@ -25,19 +27,20 @@ class Inquiry:
     def __init__(self, job: Job, bench: Bench, failure: Failure | None = None, earlier: Trial | None = None) -> None:
         """`failure` is the one to reproduce, or else the control's first. `earlier` is a run that showed it."""
         self.job, self.bench, self.failure = job, bench, failure
-        self.control = Tally(Experiment(CONTROL, (), cures=False))
+        self.recurrence = Recurrence()
+        self.control = self.recurrence.control
         self.tallies: dict[object, Tally] = {}
         self.case: Case | None = None
         self.fitting: Course | None = None  # in place of the tallies, where the ledger has measured the cause
         self.other_failure: Failure | None = None
         self.stopped: str | None = None  # why it ended before it was done
         self.unchecked: list[Unchecked] = []
-        self.flaky = False
         self._earlier = earlier
         is_timed = earlier and earlier.seconds and not (failure and failure.is_a_spoilt_loss)  # which it outlived
         self._point = Point(earlier.seconds, earlier.lines_before_failure) if earlier and is_timed else None
         self._own_cards: list[Gpu] = []
         self._last: Tally | None = None
+        self._has_rechecked = False
 
     def conduct(self) -> None:
         self._reserve(self._earlier)
@@ -45,6 +48,7 @@ class Inquiry:
             shortage = own_shortage(self._earlier) if self._earlier else None
             if control := (shortage.trial if shortage else self._reproduce()):
                 self.case = Case(self.job, self.bench.cards, control)
+                self._rule_out()
                 self._reserve(control)
                 if shortage := shortage or own_shortage(control):
                     self._fit(shortage)
@@ -83,11 +87,15 @@ class Inquiry:
         return None
 
     def _fit(self, shortage: Shortage) -> None:
-        self.fitting = Course(self.job, self.bench, shortage)
+        self.fitting = Course(self.job, self.bench, shortage, self.recurrence)
         self.fitting.conduct()
 
+    def _rule_out(self) -> None:
+        if self.case:
+            self.case.disprove(self.recurrence.contradicted(CAUSES))
+
     def _explore(self, case: Case) -> None:
-        while True:
+        while not self._has_waited_in_vain:
             cures = [tally for tally in self.tallies.values() if tally.always_passed]
             cures = [tally for tally in cures if not hides_a_stray_write(case, tally.experiment)]
             decisive = [tally for tally in cures if sole_cause(case, tally.experiment)]
@@ -107,36 +115,53 @@ class Inquiry:
             else:
                 return
 
+    @property
+    def _has_waited_in_vain(self) -> bool:
+        return self.recurrence.is_in_doubt and self.recurrence.streak >= PATIENCE
+
     def _try(self, case: Case, experiment: Experiment) -> None:
         cards = self.bench.cards
         if not all(cards.hold(cards.at(position)) for position in experiment.change.gpus):
             return  # that card no longer counts as idle, so the next plan is another
         tally = self.tallies[experiment.change.key] = Tally(experiment)
-        for _ in range(ATTEMPTS if self.flaky and not experiment.cures else 1):
+        for _ in range(1 if experiment.cures else ATTEMPTS):
             trial, outcome = self._run(tally)
             reading = experiment.read(case, trial) if experiment.read and outcome != "unreached" else None
-            if reading or outcome != "passed":
+            tally.showed = (reading or _plain_reading(case, experiment, trial, outcome)).showed
+            if trial.failure is None and not experiment.leaves_the_gpu:
+                self._recheck(tally)
+            if reading or outcome != "passed" or not self.recurrence.is_flaky or self._has_waited_in_vain:
                 break
         if outcome in ("passed", "different"):
             case.helped.add(experiment.change.label)
-        reading = reading or _plain_reading(case, experiment, trial, outcome)
-        tally.showed = reading.showed
-        case.learn(reading, trial)
+        case.learn(reading or _plain_reading(case, experiment, trial, outcome), trial)
         self._release_spare_cards()
+
+    def _recheck(self, passed: Tally) -> None:
+        """The first pass may only mean that the job has stopped failing. If so, every other change would pass too."""
+        if self._has_rechecked or self.recurrence.comes_and_goes:
+            return
+        self._has_rechecked = True
+        passed.recheck = self._run(self.control)[1]
+        self._await_the_failure()
+
+    def _await_the_failure(self) -> None:
+        while self.recurrence.is_in_doubt and not self._has_waited_in_vain:
+            self._run(self.control)
 
     def _confirm(self, cure: Tally) -> None:
         # Two passes in a row expose a job that fails on every other run, which alternation alone would flatter.
-        if self._last is not cure:
-            self._run(cure)
-        while cure.always_passed and cure.pairs < MOST_PAIRS and not cure.confirmed:
+        if self._last is not cure and self._run(cure)[1] == "passed" and cure.recheck:
+            cure.pairs, cure.control_failures = 1, int(cure.recheck == "same")
+        while cure.always_passed and cure.pairs < MOST_PAIRS and not (cure.confirmed or self._has_waited_in_vain):
             if self._run(cure)[1] == "passed":
                 cure.control_failures += self._run(self.control)[1] == "same"
                 cure.pairs += 1
-                cure.confirmed = cure.is_beyond_chance(self.flaky)
-            if cure.pairs >= 2 * ATTEMPTS and not cure.control_failures:
+                cure.confirmed = cure.is_beyond_chance(self.recurrence.is_flaky)
+                self._await_the_failure()
+            if cure.pairs > 2 * ATTEMPTS and self.recurrence.streak >= cure.pairs - 1:
                 raise UserError("the control has stopped failing")
         if cure.outcomes["same"]:
-            self.flaky = True
             cure.showed = "not a cure: it passed only by chance"
         elif not cure.always_passed:
             cure.showed = "not a cure: it did not pass every time"
@@ -159,15 +184,14 @@ class Inquiry:
             nan_fails=is_after_a_nan or self.failure is None,
         )
         outcome = self._outcome(experiment, trial)
-        tally.outcomes[outcome] += 1
+        self.recurrence.note(tally, outcome, trial)
+        self._rule_out()
         self._last = tally
         if outcome == "passed":
             tally.ended_early |= trial.ending != "finished"
             tally.doubt = tally.doubt or self._doubt(trial)
         if tally is self.control:
             self._note_control(trial, outcome)
-        elif outcome == "passed" and experiment.change.dump:  # which changes nothing until a kernel faults
-            self.flaky = True
         return trial, outcome
 
     def _note_control(self, trial: Trial, outcome: Outcome) -> None:
@@ -176,7 +200,6 @@ class Inquiry:
             earlier = self._point or Point(0, 0)
             self._point = Point(max(earlier.seconds, trial.seconds), max(earlier.lines, trial.lines_before_failure))
         else:
-            self.flaky = True
             self.other_failure = trial.failure or self.other_failure
 
     def _outcome(self, experiment: Experiment, trial: Trial) -> Outcome:

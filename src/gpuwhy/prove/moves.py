@@ -133,11 +133,13 @@ def _read_move(layout: Layout, shown: list[Gpu], case: Case, trial: Trial) -> Re
     why = f"it fails in the same way on GPU {now.position}"
     refuted = _OF_A_CARD[: 1 if now.position in trial.neighbours else 2]
     assessments = [Assessment(cause, "contradicted", why) for cause in refuted if case.is_suspect(cause)]
+    was_seen_there = trial.used == {now.position}
+    beyond_doubt = tuple(assessments) if was_seen_there else ()
     if named and case.is_suspect("device.placement"):
         assessments.append(
             Assessment("device.placement", "hinted", f"the job's device {named} fails, whichever card it is")
         )
-    return Reading(f"not the card: {why}", tuple(assessments))
+    return Reading(f"not the card: {why}", tuple(assessments), disproves=beyond_doubt)
 
 
 def _names(gpus: Sequence[Gpu]) -> str:

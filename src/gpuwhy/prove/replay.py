@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gpuwhy.engine.verdict import diagnose
+from gpuwhy.diagnosis.incident import incident_of
+from gpuwhy.engine.verdict import diagnose, ranking
 from gpuwhy.host.gpus import Gpu
 from gpuwhy.host.visibility import exposing
 from gpuwhy.launch.monitor import job_software
@@ -19,6 +20,7 @@ from gpuwhy.prove.conclusion import Result, conclude
 from gpuwhy.prove.failure import Failure
 from gpuwhy.prove.inquiry import Inquiry
 from gpuwhy.prove.job import Job
+from gpuwhy.prove.recurrence import Recurrence
 from gpuwhy.prove.trial import Change, Trial
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "scripts", "convolution.py")
@@ -68,7 +70,7 @@ class Replay:
         found = conclude(inquiry, with_commands=False)
         if inquiry.stopped:
             self._unchecked.append(Unchecked("the rest of the replay", inquiry.stopped))
-        assessments = list(self._on_some(failing))
+        assessments = list(self._on_some(failing, inquiry.recurrence))
         if found.proven:
             proof = found.report.findings[0]
             summary = f"in a replay of its convolution: {proof.summary}"
@@ -117,7 +119,13 @@ class Replay:
             for cause in ("stack.arch", "stack.lib_mismatch"):
                 yield Assessment(cause, "contradicted", f"{passed}, if this is the job's machine and Python")
 
-    def _on_some(self, failing: list[_Run]) -> Iterator[Assessment]:
+    def _on_some(self, failing: list[_Run], recurrence: Recurrence) -> Iterator[Assessment]:
+        pointers = [] if recurrence.has_ceased else list(self._pointers(failing))
+        incident = incident_of(self._facts)
+        asked = [each.cause for each in ranking(incident, pointers)] if incident else []
+        yield from {each.cause: each for each in (*pointers, *recurrence.contradicted(asked))}.values()
+
+    def _pointers(self, failing: list[_Run]) -> Iterator[Assessment]:
         names = ", ".join(str(run.gpu.position) for run in failing)
         passing = [run.gpu for run in self._runs if run.outcome == "passed"]
         evidence: tuple[Evidence, ...] = tuple(run.trial.failure.source for run in failing[:1] if run.trial.failure)

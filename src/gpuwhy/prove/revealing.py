@@ -101,7 +101,8 @@ def _read_sanitizer(case: Case, trial: Trial) -> Reading | None:
 def no_gpu(case: Case) -> Iterator[Experiment]:
     if case.incident.symptom not in _NEEDS_A_GPU and not case.is_open:
         change = Change("no GPU", {"CUDA_VISIBLE_DEVICES": ""})
-        yield Experiment(change, tuple(_ON_THE_CPU.values()), read=_read_cpu, cures=False, slowdown=5, promise=0.7)
+        causes = tuple(_ON_THE_CPU.values())
+        yield Experiment(change, causes, read=_read_cpu, cures=False, leaves_the_gpu=True, slowdown=5, promise=0.7)
 
 
 def _read_cpu(case: Case, trial: Trial) -> Reading | None:

@@ -31,6 +31,7 @@ class Tally:
         self.outcomes: Counter[Outcome] = Counter()
         self.showed = ""
         self.pairs = self.control_failures = 0  # of fresh runs: the pass that drew attention to it does not count
+        self.recheck: Outcome | None = None  # of the control that followed its first pass
         self.confirmed = False
         self.doubt: str | None = None  # why its passes may not be what they seem
         self.ended_early = False

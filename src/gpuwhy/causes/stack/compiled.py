@@ -123,6 +123,7 @@ CAUSES = (
         supported_by=("extension_missing",),
         check=_extension,
         inspect=by_part(extension=_links),
+        fails_every_time=True,
     ),
     Cause(
         "stack.toolchain",
@@ -137,6 +138,7 @@ CAUSES = (
         shown_by=("compiler_too_old",),
         supported_by=("compile_failed",),
         check=_toolchain,
+        fails_every_time=True,
     ),
     Cause(
         "stack.cache",

@@ -190,6 +190,7 @@ CAUSES = (
         supported_by=("driver_insufficient",),
         check=_driver_old,
         inspect=by_part(framework=_framework_too_new, extension=_extension_too_new),
+        fails_every_time=True,
     ),
     Cause(
         "stack.driver_broken",

@@ -140,6 +140,7 @@ CAUSES = (
         shown_by=("no_kernel_image", "arch_unsupported"),
         check=_arch,
         inspect=by_part(framework=_framework_code, extension=_extension_code),
+        fails_every_time=True,
     ),
     Cause(
         "stack.cpu_build",
@@ -150,5 +151,6 @@ CAUSES = (
         shown_by=("cpu_build",),
         check=_cpu_build,
         inspect=by_part(framework=_without_cuda),
+        fails_every_time=True,
     ),
 )

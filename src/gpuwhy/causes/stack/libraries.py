@@ -197,6 +197,7 @@ CAUSES = (
         _test_libraries,
         check=_lib_mismatch,
         inspect=by_part(framework=_wrong_copies, wheels=_mixed_wheels, probe=_shadow_in_probe),
+        fails_every_time=True,
     ),
     Cause(
         "stack.lib_missing",
@@ -208,5 +209,6 @@ CAUSES = (
         ),
         check=_lib_missing,
         inspect=by_part(framework=_not_found),
+        fails_every_time=True,
     ),
 )

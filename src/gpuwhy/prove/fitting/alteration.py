@@ -8,7 +8,7 @@ from gpuwhy import inside
 from gpuwhy.cures.command_line import CommandLine
 from gpuwhy.prove.fitting.knobs import Flag, Knob, Site, Values, Variable, Word
 from gpuwhy.prove.job import Job
-from gpuwhy.prove.trial import Change
+from gpuwhy.prove.trial import CONTROL, Change
 
 
 def line_of(job: Job) -> CommandLine:
@@ -38,7 +38,9 @@ class Alteration:
 
     @property
     def label(self) -> str:
-        return ", ".join(dict.fromkeys(self._words(knob, value) for knob, value in self.values.items()))
+        return (
+            ", ".join(dict.fromkeys(self._words(knob, value) for knob, value in self.values.items())) or CONTROL.label
+        )
 
     @property
     def change(self) -> Change:

@@ -16,11 +16,13 @@ from gpuwhy.prove.fitting.remedies import Remedies, Remedy, Resize
 from gpuwhy.prove.fitting.search import Run, Search
 from gpuwhy.prove.fitting.shortage import Shortage, shortage_of
 from gpuwhy.prove.job import Job
+from gpuwhy.prove.recurrence import Recurrence
 from gpuwhy.prove.trial import Trial
 
 MOST_RUNS = 5
+_AS_HIGH = 0.9  # of a cure's peak: an unchanged job that stays below it has skipped the work
 
-Verdict = Literal["fits", "measured", "short", "unreached", "different", "cpu", "idle", "silent"]
+Verdict = Literal["fits", "measured", "short", "unreached", "different", "cpu", "idle", "skipped", "silent"]
 _WORDS: dict[Verdict, str] = {
     "fits": "passed",
     "measured": "ended once its peak was known",
@@ -29,6 +31,7 @@ _WORDS: dict[Verdict, str] = {
     "different": "failed differently",
     "cpu": "ran on the CPU",
     "idle": "finished without a step of the optimizer",
+    "skipped": "finished without the work that failed, as if it had resumed after it",
     "silent": "stopped making progress, and may have hung",
 }
 
@@ -60,8 +63,9 @@ class Attempt(NamedTuple):
 
 
 class Course:
-    def __init__(self, job: Job, bench: Bench, first: Shortage) -> None:
-        self.job, self.first, self._bench = job, first, bench
+    def __init__(self, job: Job, bench: Bench, first: Shortage, recurrence: Recurrence) -> None:
+        self.job, self.first, self._bench, self.recurrence = job, first, bench, recurrence
+        self.recheck: Attempt | None = None  # the unchanged job's latest run
         self.attempts: list[Attempt] = []
         self.cure: Attempt | None = None
         self._remedies = Remedies(job, first)
@@ -80,7 +84,22 @@ class Course:
 
     @property
     def _runs_left(self) -> int:
-        return MOST_RUNS - self._bench.runs
+        """For the search. One is kept for the recheck, unless a run has been short of memory again."""
+        if self.recurrence.control.outcomes["passed"]:
+            return 0  # no pass could be told from luck
+        is_kept = not (self.recheck or any(each.shortage or each.verdict == "short" for each in self.attempts))
+        return MOST_RUNS - self._bench.runs - is_kept
+
+    def _credit(self, passed: Attempt) -> None:
+        """The first pass may only mean that the job has stopped failing, so the unchanged job is run again."""
+        self.cure, control = passed, self.recurrence.control
+        while self._bench.runs < MOST_RUNS and (self.recheck is None or self.recurrence.is_in_doubt):
+            self.recheck = again = self._attempt(Alteration(self.job, {}), "", goal_of(self.first, 1, 1), passed.peak)
+            if again.verdict == "fits":
+                self.cure = None
+            elif again.verdict != "short":
+                return  # which says nothing either way
+            self.recurrence.note(control, "passed" if again.verdict == "fits" else "same", again.trial)
 
     def conduct(self) -> None:
         while not self.cure and self._runs_left > 0 and (remedies := self.untried):
@@ -96,7 +115,7 @@ class Course:
         self._tried.update(map(self._key, switches))
         attempt = self._run(dict(switches), "", goal_of(self._shortage, 1, 1))
         if attempt.verdict == "fits":
-            self.cure = attempt
+            self._credit(attempt)
         elif attempt.verdict == "short":  # it may be one of two that are needed
             self._go_on_from(attempt)
 
@@ -109,7 +128,8 @@ class Course:
             attempt = self._run(resize.values(choice.size), choice.why, goal, is_enough)
             verdict, has_worked = attempt.verdict, any(run.outcome != "failed" for run in search.runs)
             if verdict == "fits":
-                self.cure, search = attempt, search.after(Run(choice.size, "confirmed", attempt.peak))
+                self._credit(attempt)
+                search = search.after(Run(choice.size, "confirmed", attempt.peak))
             elif verdict == "measured":
                 search = search.after(Run(choice.size, "measured", attempt.peak))
             # On a full card, cuDNN and cuBLAS fail in words of their own.
@@ -140,17 +160,28 @@ class Course:
         self._kept, self._shortage = attempt.alteration.values, attempt.shortage or self._shortage
 
     def _run(self, values: Values, why: str, goal: Goal, is_enough: Callable[[int], bool] | None = None) -> Attempt:
-        alteration = Alteration(self.job, self._kept | values)
+        self.attempts.append(self._attempt(Alteration(self.job, self._kept | values), why, goal, 0, is_enough))
+        return self.attempts[-1]
+
+    def _attempt(
+        self,
+        alteration: Alteration,
+        why: str,
+        goal: Goal,
+        least_peak: int,
+        is_enough: Callable[[int], bool] | None = None,
+    ) -> Attempt:
         made: list[Attempt] = []
 
         def describe(trial: Trial) -> str:
             reached, shortage = furthest(peaks_in(trial.folder)), shortage_of(trial)
             verdict = self._verdict(alteration, trial, reached, shortage)
+            if verdict == "fits" and reached.peak_bytes < least_peak * _AS_HIGH:
+                verdict = "skipped"
             made.append(Attempt(alteration, why, trial, verdict, reached.peak_bytes, reached.steps, shortage))
             return f"{made[0].outcome}; {made[0].seen}"
 
         self._bench.run(alteration.job, alteration.change, None, describe, pace=Pace(goal, is_enough))
-        self.attempts += made
         return made[0]
 
     def _verdict(self, alteration: Alteration, trial: Trial, reached: Peak, shortage: Shortage | None) -> Verdict:

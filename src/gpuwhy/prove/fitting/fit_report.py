@@ -13,6 +13,8 @@ from gpuwhy.prove.fitting.knobs import Values
 from gpuwhy.prove.fitting.leaner import Switch
 from gpuwhy.prove.fitting.remedies import Remedy
 from gpuwhy.prove.fitting.shortage import Shortage
+from gpuwhy.prove.recurrence import SOMETIMES
+from gpuwhy.prove.trial import CONTROL
 
 _EFFECTS: dict[Role, str] = {
     "length": "results change, since the inputs or outputs are smaller",
@@ -29,7 +31,7 @@ _EFFECTS: dict[Role, str] = {
 }
 
 
-def fitting_report(case: Case, course: Course, control_runs: int, stopped: str | None) -> Report:
+def fitting_report(case: Case, course: Course, stopped: str | None) -> Report:
     report, ledger, cure = case.report(), course.first.ledger, course.cure
     first = report.findings[0]
     if cure and first.confidence != "certain" and not case.control.neighbours:
@@ -47,14 +49,23 @@ def fitting_report(case: Case, course: Course, control_runs: int, stopped: str |
         f"it held {show_size(ledger.allocated_bytes)} and wanted {show_size(ledger.wanted_bytes)} more, with room for "
         f"{show_size(ledger.room_bytes)}; {show_size(ledger.fixed_bytes)} is needed before any batch"
     )
+    tally, is_flaky = course.recurrence.control, course.recurrence.is_flaky
     control = Experiment(
-        "none (the control)" if control_runs else "none (the record)", control_runs, "ran out of memory", shown
+        CONTROL.label if tally.runs else "none (the record)",
+        tally.runs,
+        tally.outcome() if is_flaky else "ran out of memory",
+        f"{SOMETIMES}: {shown}" if is_flaky else shown,
     )
     why_not = stopped or f"the search makes at most {MOST_RUNS} runs"
+    if tally.outcomes["passed"]:
+        why_not = "the unchanged job passes too, so a few runs cannot tell a cure from luck"
     left = [] if cure else [Unchecked(words_for(remedy), why_not) for remedy in course.untried]
+    if cure and not (course.recheck and course.recheck.verdict == "short"):
+        why = f"when rerun, it {course.recheck.outcome}" if course.recheck else why_not
+        left.append(Unchecked("whether the unchanged job still runs out of memory", why))
     return report._replace(
         findings=(first, *report.findings[1:]),
-        experiments=(control, *map(_row, course.attempts)),
+        experiments=(control, *rows_of(course)),
         working_command=cure.alteration.command if cure and not cure.alteration.edits else None,
         unchecked=tuple(dict.fromkeys([*left, *report.unchecked])),
         background=report.background._replace(notes=(*_notes(course), *report.background.notes)),
@@ -73,9 +84,14 @@ def words_for(remedy: Remedy) -> str:
     return f"a lower {remedy.knobs[0].name}" + (f", with {remedy.accumulation.name}" if remedy.accumulation else "")
 
 
-def _row(attempt: Attempt) -> Experiment:
-    showed = f"{attempt.seen}; chosen as: {attempt.why}" if attempt.why else attempt.seen
-    return Experiment(attempt.alteration.label, 1, attempt.outcome, showed)
+def rows_of(course: Course) -> Iterator[Experiment]:
+    for attempt in course.attempts:
+        showed = f"{attempt.seen}; chosen as: {attempt.why}" if attempt.why else attempt.seen
+        is_luck = attempt.verdict == "fits" and not course.cure
+        showed = f"no proof of a cure, since the unchanged job passed too; {showed}" if is_luck else showed
+        yield Experiment(attempt.alteration.label, 1, attempt.outcome, showed)
+    if (again := course.recheck) and again.verdict not in ("fits", "short"):
+        yield Experiment("none (again)", 1, again.outcome, f"nothing: {again.seen}")
 
 
 def _notes(course: Course) -> Iterator[str]:
@@ -83,7 +99,7 @@ def _notes(course: Course) -> Iterator[str]:
         yield "no change was tried: memory is kept from step to step, so a smaller batch would only fail later"
     elif not course.attempts and not course.untried:
         yield "no change was tried: no setting was found that would make it fit"
-    elif not course.cure:
+    elif not course.cure and not course.recurrence.control.outcomes["passed"]:
         yield "no setting that was tried makes it fit"
 
 
