@@ -48,7 +48,8 @@ def test_a_job_that_now_fits_unchanged(jobs, is_recorded):
 def test_one_run_in_three_keeps_its_ledger_and_gets_no_command(jobs):
     proof = proved(jobs, "turn % 3 == 0")
     assert (proof.findings[0][0], proof.command) == ("memory.exhausted", None)
-    assert "only sometimes" in proof.row("control")["showed"] and "no proof" in proof.row("--batch")["showed"]
+    assert "only sometimes" in proof.row("control")["showed"]
+    assert "no proof" in proof.report["experiments"][-1]["showed"]
 
 
 def test_a_job_that_still_runs_out_is_rechecked_once(jobs):
