@@ -43,6 +43,7 @@ FORMS = {
     "jobs.csv": "\ufeff" + parsable(",", quote='"'),
     "jobs.tsv": parsable("\t").encode("utf-16"),
     "semicolons.csv": "Jobs of March;;\n;;\n" + parsable(";"),
+    "retitled.csv": parsable(",", "\r", '"').replace("JobID", "Job ID").replace('"104"', '"104.0"'),
     "twice.txt": parsable() + parsable(),
 }
 

@@ -151,7 +151,8 @@ def test_where_only_failures_name_their_node_it_says_what_is_missing(tmp_path):
     found = survey(write(tmp_path, {f"u{job}/slurm-{job}.out": WORK + failure * (job % 8 == 0) for job in range(48)}))
     assert not found.patterns
     assert found.notes[0].startswith("gpu017 had 6 of the 6 GPU faults that name a node")
-    assert "sacct -aXP" in found.notes[1]
+    assert found.notes[1] == "the node is known for 6 of 48 jobs"
+    assert found.next_step.command.startswith("sacct ")
 
 
 def test_ordinary_errors_are_grouped_by_their_message_and_ranked_with_their_hours(tmp_path):

@@ -10,8 +10,7 @@ from gpuwhy.model.findings import Evidence
 from gpuwhy.model.survey import Labels
 from gpuwhy.model.symptoms import Symptom
 
-_HEADING = re.compile(r"(?im)^(?=.*\bJobID)(?=.*\b(?:State|NodeList|ExitCode|Elapsed))[\w\"|,;\t +%]+\r?$")
-_WITHOUT_HEADING = re.compile(r"(?m)^ *\d+[|, ].*\b(?:COMPLETED|FAILED|TIMEOUT)\b")
+_HEADING = re.compile(r"(?im)^(?=.*\bJob[ _]?ID)(?=.*\b(?:State|Node.?List|Exit.?Code|Elapsed))[\w\"|,;\t +%]+$")
 # By their first six letters, since sacct cuts a word at its column's width.
 _STOPS: dict[str, Symptom] = {
     "TIMEOU": "time_limit",
@@ -28,12 +27,7 @@ Row = dict[str, str]
 
 
 def is_sacct(head: str) -> bool:
-    return bool(_HEADING.search(head))
-
-
-def lacks_its_heading(head: str) -> bool:
-    """As after --noheader, when nothing tells what its columns are."""
-    return bool(_WITHOUT_HEADING.match(head))
+    return bool(_HEADING.search(head.replace("\r", "\n")))
 
 
 def read_sacct(path: str, lines: Iterable[str]) -> tuple[list[Account], list[str]]:
@@ -42,6 +36,7 @@ def read_sacct(path: str, lines: Iterable[str]) -> tuple[list[Account], list[str
     spoilt: dict[str, int] = {}
     for number, line, row in _rows(lines):
         job, _, step = (row.get("jobid") or row.get("jobidraw", "")).partition(".")
+        step = "" if step == "0" and row.get("user") else step  # a step has no user: a spreadsheet added the decimal
         if job.endswith("+"):
             spoilt["a JobID that sacct cut short"] = spoilt.get("a JobID that sacct cut short", 0) + (not step)
         elif not re.fullmatch(r"\d{1,10}(?:[_+]\d{1,7})?", job):
@@ -67,10 +62,10 @@ def _rows(lines: Iterable[str]) -> Iterator[tuple[int, str, Row]]:
     spans: list[slice] = []
     for number, line in enumerate(lines, 1):
         line = line.rstrip("\r\n")
-        if "obid" in line.lower() and _HEADING.match(line):
+        if not line[:1].isdigit() and _HEADING.match(line):
             heading, spans = line, []
             delimiter = max("|,;\t", key=line.count) if re.search("[|,;\t]", line) else ""
-            names = [name.lower() for name in _cells(line, delimiter)]
+            names = [re.sub("[ _]", "", name.lower()) for name in _cells(line, delimiter)]
         elif heading and not delimiter and re.fullmatch(r" *-[- ]*", line):
             spans = [slice(*dashes.span()) for dashes in re.finditer("-+", line)]
             names = [heading[span].strip().lower() for span in spans]

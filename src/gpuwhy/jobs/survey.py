@@ -14,10 +14,11 @@ from gpuwhy.jobs.walk import Tree
 from gpuwhy.logs.inputs import ShowProgress
 from gpuwhy.logs.parallel import map_files
 from gpuwhy.model.errors import InputError
-from gpuwhy.model.findings import Where
+from gpuwhy.model.findings import Step, Where
 from gpuwhy.model.survey import Job, Pattern, Survey
 
-SACCT = "sacct -aXP -S now-30days -o JobID,JobIDRaw,JobName,User,State,ExitCode,Start,Elapsed,NodeList,AllocTRES"
+_COLUMNS = "JobID,JobIDRaw,JobName,User,State,ExitCode,Start,Elapsed,NodeList,AllocTRES"
+_SACCT = f"sacct -XP -S now-30days -o {_COLUMNS} > sacct.txt"
 _FEW_JOBS = 10
 
 
@@ -44,7 +45,8 @@ def survey_of(tree: Tree, progress: ShowProgress | None = None) -> Survey:
     for pattern in patterns:
         for place in pattern.jobs:
             jobs[place] = jobs[place]._replace(report=with_pattern(jobs[place], pattern))
-    return Survey(jobs, patterns, losses(jobs), [*_unread(tree, judged), *tree.notes, *_unplaced(jobs, patterns)])
+    notes = [*_unread(tree, judged), *tree.notes, *_unplaced(jobs, patterns)]
+    return Survey(jobs, patterns, losses(jobs), notes, _for_accounting(jobs))
 
 
 def _with_changes(pattern: Pattern, alone: list[Job], jobs: list[Job]) -> Pattern:
@@ -73,12 +75,22 @@ def _unread(tree: Tree, judged: list[Judged]) -> Iterator[str]:
 
 def _unplaced(jobs: list[Job], patterns: list[Pattern]) -> Iterator[str]:
     """A failure often names its node where a success does not, and then there is nothing to compare it with."""
-    placed = sum(bool(job.labels.nodes) for job in jobs)
-    if len(jobs) < _FEW_JOBS or placed > len(jobs) / 2:
+    if _are_placed(jobs):
         return
     faults = [job.labels.nodes for job in jobs if job.machine_cause and job.labels.nodes]
     for node, count in Counter(node for nodes in faults for node in nodes).most_common(1):
         if count >= max(FEWEST_FAILURES, 0.6 * len(faults)) and not any(pattern.node for pattern in patterns):
             yield f"{node} had {count:,} of the {len(faults):,} GPU faults that name a node; but it may run most jobs"
-    how = f"; save this in the folder: {SACCT}" if any(job.labels.scheduler == "slurm" for job in jobs) else ""
-    yield f"the node is known for {placed:,} of {len(jobs):,} jobs{how}"
+    yield f"the node is known for {sum(bool(job.labels.nodes) for job in jobs):,} of {len(jobs):,} jobs"
+
+
+def _for_accounting(jobs: list[Job]) -> Step | None:
+    if _are_placed(jobs) or not any(job.labels.scheduler == "slurm" for job in jobs):
+        return None
+    return Step(
+        "save Slurm's accounting in one of the folders, for each job's node, ending and hours (-a: everyone's)", _SACCT
+    )
+
+
+def _are_placed(jobs: list[Job]) -> bool:
+    return len(jobs) < _FEW_JOBS or sum(bool(job.labels.nodes) for job in jobs) > len(jobs) / 2

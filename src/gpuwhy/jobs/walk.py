@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from gpuwhy.jobs.account import Account
 from gpuwhy.jobs.condor_log import is_condor_log, read_condor_log
 from gpuwhy.jobs.log_names import LogName, log_name
-from gpuwhy.jobs.sacct import is_sacct, lacks_its_heading, read_sacct
+from gpuwhy.jobs.sacct import is_sacct, read_sacct
 from gpuwhy.logs.inputs import CODE_FOLDERS
 from gpuwhy.logs.opening import Stream
 from gpuwhy.model.errors import InputError
@@ -118,7 +118,7 @@ class Tree:
             with open(path, "rb") as file:
                 stream = Stream(file)
                 head = stream.peek().decode("utf-8-sig", "replace")
-                lines = (line.decode("utf-8-sig", "replace") for line in stream.lines())
+                lines = (line.decode("utf-8-sig", "replace") for part in stream.lines() for line in part.splitlines())
                 if is_condor_log(head):
                     self.accounts += (accounts := read_condor_log(path, lines))
                     self.books += [(log, accounts)] if log else []
@@ -126,8 +126,10 @@ class Tree:
                     accounts, notes = read_sacct(path, lines)
                     self.accounts += accounts
                     self.notes += notes
-                elif "acct" in name and lacks_its_heading(head):
-                    self.notes.append(f"{path} was not read, as it has no heading; save it without --noheader")
+                elif "sacct" in name and not name.endswith((".sh", ".py", ".err")):
+                    self.notes.append(
+                        f"{path} was not read: it has no heading with JobID; save it without -n or --json"
+                    )
                 else:
                     return False
         except OSError:

@@ -78,3 +78,4 @@ class Survey(NamedTuple):
     patterns: list[Pattern]
     losses: list[Loss]  # the costliest first
     notes: list[str]
+    next_step: Step | None = None  # to get what the folders lack

@@ -69,6 +69,8 @@ def _survey(page: "SurveyPage") -> Iterator[str]:
         yield from (f"### {page.causes.title}", _table(page.causes))
     if page.notes:
         yield from ("### Notes", _bullets([_inline(note) for note in page.notes]))
+    if page.next_step:
+        yield _step("next", page.next_step)
 
 
 def _fitting(page: Callable[[int], Iterator[str]], redact: bool) -> str:

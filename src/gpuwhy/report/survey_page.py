@@ -44,6 +44,7 @@ class SurveyPage(NamedTuple):
     nodes: list[NodeTally]
     rows: list[Row]
     notes: list[str]
+    next_step: Step | None
 
 
 def prepare(survey: Survey, *, redact: bool, most_causes: int, with_jobs: bool) -> SurveyPage:
@@ -67,6 +68,7 @@ def prepare(survey: Survey, *, redact: bool, most_causes: int, with_jobs: bool) 
         nodes,
         [_row(job, shown) for job in jobs],
         [shown(note) for note in survey.notes[:20]],
+        survey.next_step,
     )
 
 

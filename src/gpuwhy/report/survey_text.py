@@ -43,6 +43,9 @@ def _laid_out(survey: Survey, screen: Screen, in_full: int, causes: int) -> Scre
         screen.listing(words.loss_table(survey, causes), numbers=2, elastic=3)
     screen.gap()
     screen.rows("note", survey.notes, style="dim", most=_MOST_NOTES, lines=3)
+    if survey.next_step:
+        screen.row("next", survey.next_step.text, style="green", most=2)
+        screen.command(survey.next_step.command or "")
     if survey.losses:
         screen.row("more", "-o jobs.html, or --format csv, lists every job", style="dim", most=1)
     return screen
