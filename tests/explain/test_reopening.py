@@ -24,8 +24,8 @@ def old_failure(tmp_path):
 def test_the_heading_has_the_time_the_age_and_the_command(old_failure):
     heading = " ".join(reopened().stdout.partition("error[")[0].split())
     assert heading.startswith(f"run: your latest failure, started {time.localtime(time.time() - 11 * 86400).tm_year}-")
-    assert "(11 days ago): " in heading
-    assert "import os; assert" in heading
+    assert "(11 days ago): python" in heading
+    assert " -S -u -c " in heading
 
 
 def test_it_says_that_the_command_has_passed_since(old_failure, tmp_path):

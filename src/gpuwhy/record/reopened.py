@@ -1,19 +1,17 @@
 """Says which run a record is of, for a command that chose the record by itself."""
 
-import shlex
 import time
 
 from gpuwhy.model.units import show_duration
 from gpuwhy.record.load import load_record
-from gpuwhy.record.store import last_success
+from gpuwhy.record.store import brief_command, last_success
 
 _DAY, _LONGEST_COMMAND = 86400, 150
 
 
 def which_run(folder: str) -> str:
     record = load_record(folder)
-    command = " ".join(shlex.join(record.command).split())
-    command = command if len(command) <= _LONGEST_COMMAND else f"{command[:_LONGEST_COMMAND]}..."
+    command = brief_command(record.command, _LONGEST_COMMAND)
     if record.started is None:
         return f"your latest failure: {command}"
     age = max(time.time() - record.started, 0)

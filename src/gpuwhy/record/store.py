@@ -81,13 +81,13 @@ def recent_runs() -> Table:
             result += f" (signal {-record.status})" if record.status < 0 else f" (status {record.status})"
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(record.started or 0))
         took = "" if record.seconds is None else show_duration(record.seconds)
-        rows.append((started, record.host.name or "", result, took, _brief(record.command), folder))
+        rows.append((started, record.host.name or "", result, took, brief_command(record.command), folder))
     return Table("Recent runs", ("started", "host", "result", "took", "command", "record"), tuple(rows))
 
 
-def _brief(words: Sequence[str]) -> str:
+def brief_command(words: Sequence[str], width: int = _COMMAND_WIDTH) -> str:
     line = " ".join(shlex.join([*map(os.path.basename, words[:1]), *words[1:]]).split())
-    return line if len(line) <= _COMMAND_WIDTH else line[: _COMMAND_WIDTH - 3] + "..."
+    return line if len(line) <= width else line[: width - 3] + "..."
 
 
 def outcome(record: Record) -> str:
