@@ -43,7 +43,7 @@ def with_requests(passage: Passage, faults: dict[Span, list[Fault]]) -> Iterator
         return
     troubles = [_trouble(passage, span, own) for span, own in faults.items() if own]
     for told_at, group in _Failures(passage, sorted(troubles, key=lambda each: each.span.start)).groups.items():
-        telling = [each for each in group if each.fault]
+        telling = sorted((each for each in group if each.fault), key=lambda each: each.span.start)
         for each in telling:
             if each.span.event.form in _CAUGHT:
                 event = each.span.event._replace(form="request")
@@ -68,7 +68,7 @@ def _event(passage: Passage, told_at: int, telling: list[_Trouble]) -> tuple[int
     near = (fault.source.line or 0, told_at, last.first_line, last.first_line - 1, last.line + 1)
     time = next(filter(None, (time_in(passage.as_written(line)) for line in near)), None)
     unserved = Unserved(fault.symptom, 1, fault.source, fault.source, time, time, is_exact=not passage.is_excerpt)
-    return last.span.start, Event("unserved", fault.source, "server", unserved=unserved)
+    return last.span.start, Event("unserved", telling[0].span.event.source, "server", unserved=unserved)
 
 
 class _Failures:

@@ -41,6 +41,13 @@ class GrowingFile:
         except OSError as error:  # a network file system loses its handles; the name may open again
             return self._reopened() or self._gone((error.strerror or "unreadable").lower())
 
+    def tail(self, size: int) -> bytes:
+        """The end of what it held at the start. To be asked before anything is read."""
+        self._file.seek(max(self.size_at_start - size, 0))
+        data = self._file.read(min(size, self.size_at_start))
+        self._file.seek(0)
+        return data
+
     def read(self, size: int) -> bytes:
         data = self._file.read(size)
         self._mark = (self._mark + data[-_MARK:])[-_MARK:]

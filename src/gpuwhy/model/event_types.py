@@ -11,7 +11,7 @@ Form = Literal[
     "uncaught",  # an error that ends its process: an exception that reached the top, a panic, a failed check
     "raised",  # an exception that something may have caught
     "request",  # a server failed one request
-    "unserved",  # no line of its own: it counts the requests that failed on the GPU
+    "unserved",  # a count of requests that failed on the GPU; its source is the first line that tells of them
     "error",  # a line that calls itself an error
     "complaint",  # a line that only sounds like one
     "warning",
