@@ -105,6 +105,7 @@ def test_the_timeline_catches_up_too(tmp_path, monkeypatch):
 def test_a_record_says_that_it_was_cut_although_gpuwhy_was_killed_too(on_a_small_disk):
     on_a_small_disk("fill(); chatter(); wait_for('.cut-*'); os.kill(os.getppid(), 9)")
     assert CUT in shown() and last_record()["status"] is None
+    assert "no failure shown" not in shown()
     assert any(CUT in entry["why"] for entry in explained()["unchecked"])
 
 

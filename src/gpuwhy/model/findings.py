@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 SCHEMA = 1
+CUT_RECORD = "part of the record"  # as what is unchecked, when the disk would not take it
 
 Confidence = Literal["certain", "likely", "possible"]
 State = Literal["failed", "finished", "interrupted", "unknown"]

@@ -22,7 +22,7 @@ from gpuwhy.model.facts import (
     Variable,
     observed,
 )
-from gpuwhy.model.findings import Background, Evidence, Step, Unchecked
+from gpuwhy.model.findings import CUT_RECORD, Background, Evidence, Step, Unchecked
 from gpuwhy.model.symptoms import Symptom
 from gpuwhy.model.units import MIB, parse_version, show_size
 from gpuwhy.record.file_names import INSIDE_FOLDER, OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE
@@ -116,7 +116,7 @@ def record_facts(folder: str, record: Record, samples: Sequence[Sample]) -> list
     facts += (each._replace(fix=tuple(Step(step.text) for step in each.fix)) for each in record.warnings)
     facts += record.unchecked
     if record.cut:
-        facts.append(Unchecked("part of the record", f"it was cut short ({record.cut})"))
+        facts.append(Unchecked(CUT_RECORD, f"it was cut short ({record.cut})"))
     if record.status is None:
         facts.append(NOT_ENDED._replace(why=f"{RECORD_FILE} is damaged") if is_damaged(record) else NOT_ENDED)
     background = Background(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpuwhy.causes.registry import CAUSES
 from gpuwhy.knowledge.waste import NAN
 from gpuwhy.model.findings import (
+    CUT_RECORD,
     Background,
     Evidence,
     Finding,
@@ -77,6 +78,8 @@ def claim(finding: Finding) -> str:
 def verdict(report: Report, headline: str | None = None) -> str:
     if report.findings:
         return claim(report.findings[0])
+    if not headline and report.outcome == "unknown" and any(what == CUT_RECORD for what, _ in report.unchecked):
+        return "the record was cut short, and does not say how the job ended"
     return headline or (UNEXPLAINED if report.failed else _ENDED.get(report.outcome, NO_FAILURE))
 
 
