@@ -177,6 +177,10 @@ def test_old_gloo_is_unsure_of_a_rank_that_may_wait_for_a_message(tmp_path):
     other = [call("0", 1, backend="gloo", retired=True)]
     report = explain(tmp_path, [[*other, first, second], [*other, first], None, other], None)
     assert report.findings[0].confidence != "certain"
+    finding = explain(
+        tmp_path, [[*other, first, second], [*other, first], other, [*other, call("0", 2, backend="gloo")]], None
+    ).findings[0]
+    assert finding.confidence == "possible" and "records no send or receive" in finding.summary
 
 
 def test_the_recorders_outrank_a_timeout_in_another_group(tmp_path):

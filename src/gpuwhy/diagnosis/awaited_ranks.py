@@ -271,9 +271,10 @@ def _goes_on_from(steps: Sequence[_Step], others: Sequence[_Step]) -> bool:
 
 def _together(found: list[Odd]) -> Odd:
     found = sorted(found, key=lambda odd: (not odd.ranks, _ORDER.index(odd.support)))
+    sure = [odd for odd in found if odd.ranks and odd.support != "hinted"]
     more = len(found) - _MOST_CLAUSES
     return found[0]._replace(
-        ranks=tuple(dict.fromkeys(rank for odd in found for rank in odd.ranks)),
+        ranks=tuple(dict.fromkeys(rank for odd in sure or found for rank in odd.ranks)),
         summary="; ".join(odd.summary for odd in found[:_MOST_CLAUSES])
         + f"; and so in {more} more places" * (more > 0),
         evidence=tuple(dict.fromkeys(each for odd in found[:_MOST_CLAUSES] for each in odd.evidence)),

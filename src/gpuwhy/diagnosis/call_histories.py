@@ -159,9 +159,8 @@ class Histories:
         if any(dump.timed_out for dump in self._dumps):
             return False
         waiting = [dump for dump in self._dumps if dump.waiting]
-        return (
-            2 * sum(dump.is_fresh for dump in waiting) > len(waiting) or bool(self.outdated) or self.are_mostly_behind
-        )
+        are_fresh = 2 * sum(dump.is_fresh for dump in waiting) > len(waiting)
+        return are_fresh or bool(self.outdated) or len(self.left_behind) > max(2, len(self.calls) / 4)
 
 
 def histories_of(dumps: Sequence[Calls]) -> Histories:

@@ -10,7 +10,7 @@ from gpuwhy.diagnosis.node_list import expand
 from gpuwhy.diagnosis.odd_call import Odd, by_timeouts, show_ranks
 from gpuwhy.diagnosis.odd_stack import in_collective, odd_stack, of_ranks
 from gpuwhy.diagnosis.recorded_tasks import Owners, is_launcher
-from gpuwhy.model.collectives import Calls
+from gpuwhy.model.collectives import RECORDER, Calls
 from gpuwhy.model.facts import Device, Fault, Holder, Member, Stack, Task
 from gpuwhy.model.findings import RankState, Where
 from gpuwhy.model.symptoms import Symptom, traits
@@ -118,7 +118,8 @@ class Ranks:
         if not ranked:
             return None
         best = ranked[0]
-        if recorded and recorded.ranks and recorded.support != "hinted":
+        has_logs = any(fault.event.emitter != RECORDER for fault in self._faults)
+        if recorded and recorded.ranks and (recorded.support != "hinted" or not has_logs):
             # Only the recorders can tell a rank that waits in another group from one that is at fault.
             best = recorded._replace(support=best.support) if best.rank in recorded.ranks else recorded
         elif self.silent and (best.support != "shown" or (self.stacks and best is found[2])):
