@@ -1,14 +1,17 @@
 """A server whose requests fail on the GPU has failed, though it lives."""
 
+import io
 import random
 import re
 from pathlib import Path
 
 import pytest
-from support.server_logs import ILLEGAL, ORDINARY, SERVERS, Server, access, log_of, oom, traceback
+from support.server_logs import ILLEGAL, ORDINARY, SERVERS, Server, access, dead_engine, log_of, oom, traceback
 
 import gpuwhy
+from gpuwhy.engine.verdict import diagnose
 from gpuwhy.logs import request_tally, skim
+from gpuwhy.logs.reader import read_log
 
 UVICORN, HANDLER = SERVERS["uvicorn"], SERVERS["handler logs a traceback"]
 
@@ -59,6 +62,7 @@ def test_a_lost_client_is_no_failure(error: str) -> None:
 
 
 RETRIES = [
+    lambda _, error: f"ERROR app: request failed, retrying: {error}\n{access(200)}",
     lambda _, error: f"WARNING: {error} Retrying with a smaller batch\n{access(200)}",
     lambda _, error: f"ERROR app: first attempt\n{traceback(error)}{access(200)}",
     lambda time, error: traceback(error) + access(200) + UVICORN.failed(time, ORDINARY),
@@ -109,6 +113,17 @@ def test_past_a_limit_the_count_is_a_lower_bound(monkeypatch: pytest.MonkeyPatch
     stated = re.search(r"at least ([\d,]+) times", explain(HANDLER, errors).findings[0].summary)
     assert stated
     assert 20 <= int(stated[1].replace(",", "")) < 2000
+
+
+def test_the_count_holds_in_a_log_that_is_read_in_a_hurry() -> None:
+    log = io.BytesIO(log_of(HANDLER, [oom()] * 900, 9)[0].encode())
+    assert "error 900 times" in diagnose(read_log("a.log", log.read, hurried=True)).findings[0].summary
+
+
+@pytest.mark.parametrize("count", [9, 400])
+def test_requests_to_a_dead_engine_count_for_what_killed_it(count: int) -> None:
+    finding = gpuwhy.explain(text=dead_engine(count)).findings[0]
+    assert (finding.cause, f"error {count} times" in finding.summary) == ("memory.exhausted", True)
 
 
 def test_replicas_are_summed(tmp_path: Path) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 from support.cases import RECORDED
-from support.server_logs import ILLEGAL, ORDINARY, SERVERS, access, log_of, oom, traceback
+from support.server_logs import ILLEGAL, ORDINARY, SERVERS, access, dead_engine, log_of, oom, traceback
 
 import gpuwhy
 from gpuwhy.running import fault_desk
@@ -66,7 +66,7 @@ def test_a_traceback_may_come_a_few_bytes_at_a_time() -> None:
 def test_a_stream_that_never_pauses_does_not_hold_a_fault_back() -> None:
     live, lines = Live(), (access(500) + traceback(oom(), "uvicorn/server.py:run_asgi")).splitlines(keepends=True)
     live.write(*(line + access(200, "/health") for line in lines), pause=0.1)
-    assert live.write(*[access(200)] * round(SETTLE_SECONDS / 0.1), pause=0.1) == [("memory.exhausted", 1)]
+    assert live.write(*[access(200)] * int(SETTLE_SECONDS / 0.1 + 1), pause=0.1) == [("memory.exhausted", 1)]
 
 
 def test_half_a_line_waits_until_its_words_are_sure() -> None:
@@ -109,6 +109,10 @@ def test_what_follows_from_a_death_is_not_news() -> None:
     launcher = "E0302 10:00:00.100000 40 api.py:869] failed (exitcode: 1) local_rank: 0 (pid: 41) of binary: python\n"
     assertions = "".join(map(assertion.format, range(5000)))
     assert Live().write(STEPS, assertions + error, launcher, "") == [("code.index", 1)]
+
+
+def test_requests_to_a_dead_engine_count_for_what_killed_it() -> None:
+    assert Live().write(*in_pieces(dead_engine(9), 4000)) == [("memory.exhausted", 9)]
 
 
 def test_each_new_fault_is_told_with_no_line_between() -> None:

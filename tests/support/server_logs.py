@@ -125,6 +125,21 @@ SERVERS = {
         ),
         None,
     ),
+    "no access log": Server(
+        lambda time: f"{time:{_PLAIN}},120 INFO app: served in 0.{time.second:02}s\n",
+        lambda time, error: f"{time:{_PLAIN}},120 ERROR app: Request failed: {_words(error)}\n{traceback(error)}",
+        _PLAIN,
+    ),
+    "logfmt": Server(
+        lambda time: f"ts={time:{_ISO}}Z level=info path=/generate status=200 took=0.{time.second:02}s\n",
+        lambda time, error: f'ts={time:{_ISO}}Z level=error path=/generate status=500 error="{_words(error)}"\n',
+        _ISO,
+    ),
+    "its own access log": Server(
+        lambda time: f"{time:{_PLAIN}} INFO POST /predict -> 200 in 0.{time.second:02}s\n",
+        lambda time, error: f"{time:{_PLAIN}} ERROR {error}\n{time:{_PLAIN}} ERROR POST /predict -> 500\n",
+        _PLAIN,
+    ),
     "flask": Server(
         lambda time: _common(time, 200),
         lambda time, error: (
@@ -257,3 +272,11 @@ def log_of(server: Server, errors: list[str], most_between: int, seed: int = 0) 
             parts.append(server.failed(time, error))
             times.append(time)
     return "".join(parts) + server.closing, times
+
+
+def dead_engine(requests: int) -> str:
+    """vLLM's engine dies of one error. Its server fails every later request, and passes its health checks."""
+    died = traceback(oom(), "vllm/engine/async_llm_engine.py:_log_task_completion")
+    dead = "vllm.engine.async_llm_engine.AsyncEngineDeadError: Background loop has errored already."
+    told = labelled("ERROR 03-02 10:00:00 async_llm_engine.py:52] ", f"Engine background task failed\n{died}")
+    return access(200) * 50 + told + (access(500) + _asgi(dead) + access(200, "/health") * 30) * requests

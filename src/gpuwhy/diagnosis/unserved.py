@@ -7,6 +7,7 @@ from gpuwhy.model.facts import Fact
 from gpuwhy.model.symptoms import traits
 
 FAILED_REQUESTS = 3  # one or two, among requests that succeed, are an input that was too large
+DEAD_ENGINE = "child_failed"  # as the symptom of a request
 
 
 def unserved_in(facts: Iterable[Fact]) -> list[Unserved]:
@@ -34,7 +35,8 @@ def failing_symptoms(facts: Iterable[Fact]) -> set[str]:
     sums = unserved_in(facts)
     if sum(each.times for each in sums) < FAILED_REQUESTS:
         return set()
-    return {each.symptom for each in sums if is_a_failure(each)} or {each.symptom for each in sums}
+    failing: set[str] = {each.symptom for each in sums if is_a_failure(each)}
+    return failing if failing - {DEAD_ENGINE} else {each.symptom for each in sums}
 
 
 def is_a_failure(unserved: Unserved) -> bool:

@@ -1,7 +1,7 @@
 """What the report says of a server's failed requests: how many, and from when to when."""
 
 from gpuwhy.diagnosis.incident import Incident
-from gpuwhy.diagnosis.unserved import is_a_failure, unserved_in
+from gpuwhy.diagnosis.unserved import DEAD_ENGINE, is_a_failure, unserved_in
 from gpuwhy.model.event_types import Unserved
 from gpuwhy.model.findings import Evidence, Finding
 from gpuwhy.model.symptoms import traits
@@ -49,7 +49,7 @@ def other_request_failures(incident: Incident) -> list[Incident]:
 
 
 def _own(incident: Incident) -> list[Unserved]:
-    named = {incident.fault.symptom, incident.reported.symptom}
+    named = {incident.fault.symptom, incident.reported.symptom, DEAD_ENGINE}
     sums = unserved_in(incident.facts)
     is_sticky = traits(incident.symptom).sticky
     return [each for each in sums if each.symptom in named or (is_sticky and _echoes(each, incident.fault.source))]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpuwhy.logs.grammar.requests import FAILED_ANSWERS, HEADINGS, has_failed
+from gpuwhy.logs.grammar.requests import FAILED_ANSWERS, HEADINGS, OWN_WORDS, has_failed
 from gpuwhy.logs.signature import compiled
 from gpuwhy.logs.skim import VARYING
 
@@ -90,7 +90,8 @@ def _is_answer(anchors: tuple[bytes, ...]) -> bool:
 
 @lru_cache(1024)
 def _is_heading(anchors: tuple[bytes, ...]) -> bool:
-    return any(anchor.decode("latin-1") in HEADINGS for anchor in anchors)
+    texts = [anchor.decode("latin-1") for anchor in anchors]
+    return any(text in HEADINGS or text.lower() in OWN_WORDS for text in texts)
 
 
 def _burst(buffer: bytes, lines: list[_Line], floor: int, limit: int) -> Burst:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuwhy.logs.events import Span
-from gpuwhy.logs.grammar.requests import ANSWERS_FIRST, has_failed, is_heading, may_answer, time_in
+from gpuwhy.logs.grammar.lines import goes_on
+from gpuwhy.logs.grammar.requests import ANSWERS_FIRST, gives_up, has_failed, is_heading, may_answer, time_in
 from gpuwhy.logs.passage import Passage
 from gpuwhy.model.event_types import Event, Unserved
 from gpuwhy.model.facts import Fault
@@ -29,6 +30,8 @@ class _Trouble(NamedTuple):
 
 
 def is_of_the_gpu(fault: Fault) -> bool:
+    if fault.symptom == "child_failed":
+        return fault.event.name.endswith("EngineDeadError")  # vLLM's, for an error that was told once
     is_echo = traits(fault.symptom).echo and fault.symptom not in ("collective_timeout", "nccl_cuda")
     is_doubtful = fault.weight == "clue" or (fault.specificity == "guessed" and not fault.event.name)
     return fault.symptom not in _OF_NO_GPU and not is_echo and not is_doubtful
@@ -57,9 +60,9 @@ def _trouble(passage: Passage, span: Span, own: list[Fault]) -> _Trouble:
     return _Trouble(span, max(filter(is_of_the_gpu, own), key=_worth, default=None), first, last)
 
 
-def _worth(fault: Fault) -> tuple[int, bool, bool]:
+def _worth(fault: Fault) -> tuple[int, bool, bool, bool]:
     known = traits(fault.symptom)
-    return known.sticky, not known.vague, not fault.is_read_by_its_words
+    return known.sticky, not known.echo, not known.vague, not fault.is_read_by_its_words
 
 
 def _event(passage: Passage, told_at: int, telling: list[_Trouble]) -> tuple[int, Event]:
@@ -84,7 +87,7 @@ class _Failures:
         self.groups: dict[int, list[_Trouble]] = {}
         others = self._add_those_that_a_server_caught(troubles)
         for trouble in others:
-            if answer := self._answer_to(trouble):
+            if answer := self._answer_to(trouble) or self._own_word(trouble):
                 self.groups.setdefault(self._owners.setdefault(answer, answer), []).append(trouble)
 
     def _add_those_that_a_server_caught(self, troubles: list[_Trouble]) -> list[_Trouble]:
@@ -122,6 +125,12 @@ class _Failures:
             return following[0]
         limit = self._next_trouble(trouble)
         return next((line for line in following if is_firm and line < limit and self._is_unclaimed(line)), None)
+
+    def _own_word(self, trouble: _Trouble) -> int | None:
+        """The error's line, or the one above its traceback, may say itself that a request failed."""
+        line = trouble.first_line - (trouble.first_line < trouble.line)
+        text = self._passage.as_written(line)
+        return line if gives_up(text) and not goes_on(text) and trouble.span.event.form != "warning" else None
 
     def _next_trouble(self, trouble: _Trouble) -> int:
         """Its line; past that, an answer may as well be the other's."""

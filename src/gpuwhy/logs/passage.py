@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from gpuwhy.logs.envelopes import unwrapped
 from gpuwhy.logs.own_words import without_own_report
@@ -36,6 +37,15 @@ class Excerpt(bytes):
     """A stretch of a log that is too long to parse whole. The last has what was counted in all of it."""
 
     totals: Callable[[str], Iterable[Unserved]] | None = None  # given the log's name
+
+    def __getitem__(self, place: Any) -> Any:
+        """A part of an excerpt is one too, and the part that ends it has its totals."""
+        if not isinstance(place, slice):
+            return super().__getitem__(place)
+        part = Excerpt(super().__getitem__(place))
+        if self.totals and place.indices(len(self))[1] == len(self):
+            part.totals = self.totals
+        return part
 
 
 class Passage:

@@ -24,11 +24,11 @@ class _Count:
 
 
 class RequestTally:
-    def __init__(self) -> None:
+    def __init__(self, *, is_exact: bool) -> None:
         self._symptoms: dict[int, list[str]] = {}  # of the requests that each kind of burst fails
         self._counts: dict[str, _Count] = {}
         self._bursts = 0
-        self._is_exact = True
+        self._is_exact = is_exact
 
     def add(self, line: int, buffer: bytes, literals: Sequence[bytes], start: int, end: int) -> tuple[list[Burst], int]:
         """Counts the bursts that begin from `start` to `end`; `line` is that of the buffer's start.

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from gpuwhy.logs.events import shapes_by_anchor
-from gpuwhy.logs.grammar.requests import SIGNS
+from gpuwhy.logs.grammar.requests import SIGNS, tells_of_a_failure
 from gpuwhy.logs.passage import Excerpt
 from gpuwhy.logs.scan import log_scanner
 
@@ -28,7 +28,7 @@ COPIES_PER_MESSAGE = 3
 WINDOWS_FOR_RANKS, WINDOWS_FOR_MESSAGES, MOST_RANK_LINES = 5000, 6000, 400_000
 
 _RANK = re.compile(rb"\[[Rr]ank ?(\d+)|^ *(\d+): |^\[\d+,(\d+)\]<")
-_MESSAGE = 600
+_MESSAGE, _NEAR = 600, 1000
 _SIGNS = frozenset(SIGNS)
 VARYING = b"0123456789abcdef"
 
@@ -54,7 +54,8 @@ class Skimmer:
         self._windows = self._rank_lines = 0
         self._tally: RequestTally | None = None
         self._tallied = 0  # bytes at the start of the buffer
-        self.capped = False
+        self._fails_requests = False  # in words that the scan does not look for
+        self.capped = self._was_capped = False
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         buffer, following = self._read(CHUNK), self._read(CHUNK)
@@ -65,7 +66,7 @@ class Skimmer:
         line, searched, windows = 1, 0, list[Window]()
         while True:
             limit = len(buffer) - LONGEST_LINE - self._ahead if following else len(buffer)
-            hits = hits_in(buffer)
+            hits, self._was_capped = hits_in(buffer), self.capped
             windows += self._windows_in(buffer, hits, searched, limit)
             if not following:
                 windows.append(_whole_lines(buffer, limit - self._tail * (4 if self.capped else 1), limit))
@@ -90,11 +91,12 @@ class Skimmer:
     def _count_requests(self, line: int, buffer: bytes, hits: list[Hit], end: int) -> list[Window]:
         """Only where a request failed beside an error, so that no other log pays for it."""
         start, self._tallied = self._tallied, 0
-        if len({index in _signs() for _, index, _ in hits}) < 2:
+        signs = sum(index in _signs() for _, index, _ in hits)
+        if signs == len(hits) or not (signs or self._fails_requests):
             return []
         from gpuwhy.logs.request_tally import RequestTally
 
-        self._tally = self._tally or RequestTally()
+        self._tally = self._tally or RequestTally(is_exact=bool(signs) or not self._was_capped)
         shown, reached = self._tally.add(line, buffer, [literal for _, _, literal in hits], start, end)
         self._tallied = max(reached - end, 0)
         return [_whole_lines(buffer, burst.start - self._behind, burst.end + self._ahead) for burst in shown]
@@ -140,6 +142,8 @@ class Skimmer:
             return None
         self._copies[key] += 1
         self._windows += 1
+        if not self._fails_requests and not self._brief:
+            self._fails_requests = tells_of_a_failure(buffer[floor : position + _NEAR].decode("latin-1"))
         traceback = buffer.rfind(b"Traceback", max(position - TRACEBACK_REACH, 0), position + 9)
         report = buffer.rfind(b"error[", max(position - REPORT_REACH, 0), position)
         start = min(found for found in (traceback, report, position) if found >= 0) - self._behind

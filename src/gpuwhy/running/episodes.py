@@ -106,9 +106,9 @@ def _says_little(fault: Fault) -> bool:
 
 def _worth(fault: Fault) -> tuple[object, ...]:
     known, is_firm = traits(fault.symptom), fault.weight in ("fatal", "error")
-    is_news = not known.echo and not is_unfinished(fault)
-    is_told = bool(fault.event.name) or fault.weight == "fatal" or not fault.is_read_by_its_words
-    return is_firm and is_told and (is_news or fault.weight == "fatal"), is_news, not _says_little(fault), known.sticky
+    is_told = bool(fault.event.name) or fault.weight == "fatal" or fault.specificity == "exact"
+    is_an_error = is_firm and is_told and not is_unfinished(fault)
+    return is_an_error, not known.echo, fault.symptom not in SAY_NOTHING, not _says_little(fault), known.sticky
 
 
 def _when(passage: Passage, fault: Fault, own: list[Item]) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gpuwhy.diagnosis.fates import SAY_NOTHING, is_sticky
 from gpuwhy.diagnosis.incident import incident_of
 from gpuwhy.diagnosis.outcome import outcomes
+from gpuwhy.diagnosis.unserved import DEAD_ENGINE
 from gpuwhy.engine.verdict import diagnose
 from gpuwhy.model.event_types import Event, Output
 from gpuwhy.model.facts import Fact, Fault
@@ -118,7 +119,7 @@ class FaultDesk:
 
     def _as_its_echo(self, episode: Episode, failure: _Failure) -> Fold | None:
         """Thousands of threads print one assertion, so only a further request or exception is a further time."""
-        is_whole = _is_whole(episode) and not traits(episode.fault.symptom).echo
+        is_whole = episode.failed_a_request or (_is_whole(episode) and not traits(episode.fault.symptom).echo)
         self._failure = failure._replace(line=episode.line, is_whole=failure.is_whole or is_whole)
         if not (is_whole and failure.is_whole):
             return None
@@ -130,7 +131,7 @@ class FaultDesk:
         clues = (item for each in self._earlier.values() for item in _as_a_clue(each, episode.line))
         report = diagnose([*self.surroundings.facts(), *clues, *facts])
         if report.failed:
-            notes = () if is_last or _is_settled(episode) else (_MAY_BE_CAUGHT,)
+            notes = () if is_last or fault.weight == "fatal" or _is_settled(episode) else (_MAY_BE_CAUGHT,)
             return report._replace(background=report.background._replace(notes=(*report.background.notes, *notes)))
         own = [each for each in report.warnings if fault.source in each.evidence]
         if not own and fault.weight == "error" and fault.specificity == "exact" and fault.symptom not in SAY_NOTHING:
@@ -142,7 +143,7 @@ class FaultDesk:
 def _follows(failure: _Failure, episode: Episode) -> bool:
     first, fault = failure.fault, episode.fault
     known, is_the_same = traits(fault.symptom), fault.symptom == first.symptom
-    if is_the_same and is_sticky(first):
+    if (is_the_same and is_sticky(first)) or (fault.symptom == DEAD_ENGINE and episode.failed_a_request):
         return True
     if not 0 <= episode.line - failure.line <= _ECHO_LINES:
         return False
@@ -178,16 +179,18 @@ def _may_matter(episode: Episode) -> bool:
     fault = episode.fault
     if is_unfinished(fault) or fault.weight == "clue":
         return False
-    if fault.weight == "fatal":
+    if fault.weight == "fatal" or episode.failed_a_request:
         return True
     if fault.symptom in SAY_NOTHING or traits(fault.symptom).echo:
-        is_known = fault.symptom == "collective_timeout"
-        return is_known or (bool(fault.frames) and fault.event.form == "raised")
-    return bool(fault.event.name) or fault.specificity != "guessed"
+        is_nccls = fault.symptom.startswith(("collective_", "nccl_")) and fault.weight == "error"
+        return is_nccls or (bool(fault.frames) and fault.event.form == "raised")
+    return fault.event.form != "complaint" or fault.specificity != "guessed"
 
 
 def _is_settled(episode: Episode) -> bool:
     """No later line can undo it: on a busy log, those are other requests' and other processes'."""
+    if episode.fault.symptom in SAY_NOTHING and episode.fault.frames:  # a plugin's, which a program prints and skips
+        return False
     faults = [item for item in episode.own if isinstance(item, Fault)]
     return episode.failed_a_request or any(fault.weight == "fatal" or is_sticky(fault) for fault in faults)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 
 from gpuwhy.logs.growing import MOST_AT_ONCE, GrowingFile, OpenPipe, open_growing
+from gpuwhy.logs.scan import compile_now
 from gpuwhy.running.folds import Fold, News
 from gpuwhy.running.log_watch import LogWatch
 
@@ -30,6 +31,7 @@ class Following:
         return sum(watch.lines_read for watch in self._watches.values())
 
     def __iter__(self) -> Iterator[News | str | None]:
+        compile_now()  # and not as the first fault waits
         for log, watch in self._watches.items():
             if isinstance(log, GrowingFile):
                 watch.catch_up(log, self._is_stopped)

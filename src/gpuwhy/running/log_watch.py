@@ -20,7 +20,7 @@ from gpuwhy.running.episodes import Episode, episodes_in, is_unfinished
 from gpuwhy.running.fault_desk import FaultDesk
 
 # An error waits this long for the rest of its message, for its request's answer, and for a sign that it was caught.
-SETTLE_SECONDS = 0.7
+SETTLE_SECONDS = 0.55
 _LEAD_IN, _LONGEST_LINE = 3 << 10, 256 << 10
 
 

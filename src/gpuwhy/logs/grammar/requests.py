@@ -30,9 +30,14 @@ FAILED_ANSWERS = (
     'HTTP/1.1" 5', 'HTTP/1.0" 5', 'HTTP/2" 5', 'HTTP/1.1\\" 5', '\x1b[0m" 5', "| 500 |", " 500 POST /", '"status": 5',
     '"status":5', "status=5", "status_code=5", 'status_code": 5', 'status_code":5', "500 Internal Server Error",
 )  # fmt: skip
+OWN_WORDS = ("request failed", "http 500")  # of a handler, in any case
 # One of these is beside nearly every failed request, and the scan of a long log looks for them.
-SIGNS = (*HEADINGS, *FAILED_ANSWERS, _TGI_FAILED, "gradio/queueing.py", "gradio\\queueing.py", "gradio/routes.py")
-_HINTS = ("HTTP/", "POST", "GET ", "PUT ", "status", "Internal Server", _TGI_FAILED)
+SIGNS = (
+    *HEADINGS, *FAILED_ANSWERS, *OWN_WORDS, "gradio/queueing.py", "gradio\\queueing.py",
+    "gradio/routes.py",
+)  # fmt: skip
+_GIVES_UP = r"(?i:\brequest(?: \S{1,60})? failed\b|\bfailed to (?:process|handle|serve) request)|\bHTTP 5\d\d\b"
+_HINTS = ("HTTP/", "POST", "GET ", "PUT ", "status", "Internal Server", "HTTP 5", "equest ")
 _METHOD = r"(?:POST|GET|PUT|PATCH)"
 _ANSWER = (
     r'HTTP/[\d.]+(?:\x1b\[0m)?\\?" ([2-5])\d\d\b'  # an access log
@@ -61,6 +66,11 @@ def is_heading(line: str) -> bool:
     return any(heading in line for heading in HEADINGS)
 
 
+def gives_up(line: str) -> bool:
+    """Of a line that holds an error itself. On any other, these may be a client's words."""
+    return bool(compiled(_GIVES_UP).search(line, 0, _LOOKED_AT)) and not compiled(_CLIENT).search(line, 0, _LOOKED_AT)
+
+
 def has_failed(line: str) -> bool | None:
     """Whether the answer that a line records is a server error. None for any other line, and for a health check."""
     if not may_answer(line):
@@ -72,6 +82,10 @@ def has_failed(line: str) -> bool | None:
     if answer is None or compiled(_PROBE).search(ends) or compiled(_CLIENT).search(ends):
         return None
     return answer[answer.lastindex or 0] == "5"
+
+
+def tells_of_a_failure(text: str) -> bool:
+    return may_answer(text) and any(has_failed(line) or gives_up(line) for line in text.split("\n"))
 
 
 def time_in(line: str) -> str | None:

@@ -127,7 +127,10 @@ def find_exceptions(passage: Passage, marks: Iterable[Mark]) -> list[Raised]:
         if not mark.name and not (traceback and traceback.headed):
             return
         if traceback is None and stream in latest and mark.offset < found[latest[stream]].end:
-            return  # named in the message of the last one
+            last, piece = found[latest[stream]], passage.piece_at(mark.offset)
+            if last.frames or last.name != mark.name or passage.piece_at(last.start) == piece:
+                return  # named in the message of the last one
+            found[latest[stream]] = last._replace(end=passage.piece_end(piece - 1))  # it is logged again
         if traceback is None and not _stands_alone(passage, mark):
             return
         chain = found[latest[stream]].chain if stream in chained and stream in latest else len(found)
