@@ -135,3 +135,18 @@ def test_condors_log_goes_with_the_files_that_are_named_like_it(tmp_path):
     log = events("062.000", "e1", "005 {} Job terminated.", "\t(0) Abnormal termination (signal 11)")
     [row] = rows(write(tmp_path, {"simple.log": log, "simple.out": WORK, "simple.err": ""})).values()
     assert (row["job"], row["node"], row["outcome"]) == ("62.0", "e1", "failed")
+
+
+@pytest.mark.parametrize(("after", "outcome"), [(FINISHED, "finished"), (raised("KeyError: 1"), "failed")])
+def test_a_job_that_was_requeued_is_judged_by_its_last_attempt(tmp_path, after, outcome):
+    stop = "slurmstepd: error: *** JOB 50 ON n1 CANCELLED AT 2025-03-03T01:00:00 DUE TO PREEMPTION ***\n"
+    books = "JobID|State|NodeList\n50|PREEMPTED|n1\n50|COMPLETED|n2\n"
+    row = rows(write(tmp_path, {"sacct.txt": books, "slurm-50.out": WORK + stop + after}))["50"]
+    assert (row["node"], row["outcome"]) == ("n2", outcome)
+
+
+def test_two_clusters_may_use_one_id(tmp_path):
+    for name, user, log in (("east", "u01", FINISHED), ("west", "u02", raised("KeyError: 1"))):
+        write(tmp_path / name, {"sacct.txt": f"JobID|User|NodeList\n5000|{user}|{name}1\n", f"{name}_5000.out": log})
+    found = [(job.labels.user, job.labels.nodes, job.report.outcome) for job in survey(tmp_path).jobs]
+    assert sorted(found) == [("u01", ("east1",), "finished"), ("u02", ("west1",), "failed")]

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def test_what_is_no_log_is_no_job_and_no_complaint(tmp_path):
     others = ("train.py", "requirements.txt", "results.csv", "model.pt", "README", ".git/x.log", "venv/pip.log")
     write(tmp_path, {"slurm-1.out": FINISHED, "slurm-1.err": "", "slurm-2.out": "", "venv/pyvenv.cfg": ""})
     write(tmp_path, dict.fromkeys(others, BUG))
+    (tmp_path / "a.out").write_bytes(b"\x7fELF" + bytes(99))
     os.mkfifo(tmp_path / "pipe.log")
     (tmp_path / "latest.out").symlink_to("slurm-1.out")
     (tmp_path / "round").symlink_to(".")
@@ -89,6 +91,8 @@ def test_a_file_that_cannot_be_read_is_named_once_and_costs_no_other(tmp_path):
         ("host    : gpu017", "gpu017"),
         ("[2025-03-03 12:00:00] job=4711 user=u01 node=gpu017 gpus=4", "gpu017"),
         ("SLURM_JOB_NODELIST=gpu[017-018]", "gpu017 gpu018"),
+        ("Starting job on gpu017", "gpu017"),
+        ("Linux gpu017 5.15.0-101-generic #111 SMP x86_64 GNU/Linux", "gpu017"),
         ("Hostname: bigbox", "bigbox"),
         ("gpu017", "gpu017"),
         ("gpu017:411:502 [3] NCCL INFO Using network IB", "gpu017"),
@@ -203,3 +207,13 @@ def test_the_books_settle_what_a_name_leaves_open(tmp_path):
     row = "4711|train|u01|COMPLETED|0:0|2025-03-03T12:00:00|01:00:00|n[1-2]|"
     write(tmp_path, {"t_4711_0.out": FINISHED, "t_4711_1.out": FINISHED, "sacct.txt": f"{SACCT_HEADING}\n{row}\n"})
     assert list(rows(tmp_path)) == ["4711"]  # the second number was a task's, and not an array's
+
+
+@pytest.mark.parametrize(("status", "cause"), [(2, "memory.exhausted"), (1, "")], ids=["failed", "returned one"])
+def test_the_exception_that_hydra_kept_from_submitits_log(tmp_path, status, cause):
+    result = pickle.dumps({"_return_value": RuntimeError(OUT_OF_MEMORY.partition(": ")[2])}, protocol=5)
+    before = b"\x8c\x06status\x94h\x01\x8c\tJobStatus\x94\x93\x94K%c\x85\x94R\x94" % status
+    write(tmp_path, {"71_0_result.pkl": before + result[result.index(b"\x8c\r_return_value") :]})
+    assert (
+        rows(write(tmp_path, {"71_0_log.out": "submitit INFO - Job completed successfully\n"}))["71"]["cause"] == cause
+    )

@@ -192,3 +192,37 @@ def test_the_step_follows_from_how_a_nodes_jobs_fail(tmp_path, error, cause, ste
     [pattern] = found.patterns
     assert step in pattern.step.text
     assert {found.jobs[place].cause for place in pattern.jobs} == {cause}
+
+
+@pytest.mark.parametrize(
+    ("state", "is_blamed"), [("CANCELLED by 1234", 0), ("TIMEOUT", 0), ("PREEMPTED", 0), ("NODE_FAIL", 1)]
+)
+def test_a_debug_queues_node_is_not_blamed_for_how_its_jobs_are_ended(tmp_path, state, is_blamed):
+    cluster = Cluster(tmp_path)
+    for turn in range(15):
+        cluster.run_usual(8)
+        cluster.rows.append(f"{7000 + turn}|t|u{turn:02}|{state}|0:0|Unknown|00:10:00|gpu017|")
+    assert subjects(survey(cluster.with_sacct())) == [("node", "gpu017")] * is_blamed
+
+
+def test_one_array_that_fails_on_one_node_alone_blames_it(tmp_path):
+    cluster = Cluster(tmp_path)
+    for task in range(120):
+        cluster.run("u01", *(("gpu017", ILLEGAL) if task % 8 == 3 else (cluster.anywhere(),)), job=f"6000_{task}")
+    assert {job.cause for job in survey(cluster.with_sacct()).jobs} == {None, "hardware.fault"}
+
+
+def test_a_home_folder_in_the_tracebacks_does_not_part_failures_from_their_sweep(tmp_path):
+    failure = raised(OUT_OF_MEMORY).replace("train.py", "/home/u01/train.py")
+    logs = {f"slurm-60_{task}.out": f"batch_size: {task % 4}\n{WORK}" + failure * (task % 4 == 1) for task in range(32)}
+    assert subjects(survey(write(tmp_path, logs))) == [("setting", "batch_size=1")]
+
+
+def test_one_users_upgrade_that_breaks_every_run_is_a_thing_to_test(tmp_path):
+    for run in range(30):
+        files = {"requirements.txt": f"transformers=={'5.0.0' if run >= 20 else '4.57.1'}\n"}
+        files["output.log"] = WORK + raised("TypeError: unexpected keyword argument 'tokenizer'") * (run >= 20)
+        files["wandb-metadata.json"] = '{"program": "train.py", "username": "u01"}'
+        write(tmp_path / f"run-20250303_1200{run:02}-abc/files", files)
+    [pattern] = survey(tmp_path).patterns
+    assert pattern.step.text.startswith("rerun one of these jobs without transformers 5.0.0")

@@ -63,7 +63,9 @@ def _named(bunch: Bunch) -> tuple[str, str, str]:
     if about == "version":
         return " ".join(value), f"with {' '.join(value)}", "with other versions"
     if about == "setting":
-        return "".join(value), f"with {''.join(value)}", "others in their sweep"
+        name, relation, limit = value
+        setting = name + relation + (f"{float(limit):.4g}" if relation != "=" and len(limit) > 8 else limit)
+        return setting, f"with {setting}", "others in their sweep"
     card = "" if about == "node" else value[1] if value[1].startswith("GPU-") else f"GPU {value[1]}"
     subject = " of ".join(filter(None, (card, value[0])))
     return subject, f"on {subject}", "elsewhere"
@@ -92,6 +94,8 @@ def _step(bunch: Bunch, subject: str, node: str | None, failed: list[Job]) -> St
         return Step(f"leave {subject} out of the sweep{cure}")
     if about == "version":
         passed = bunch.group.among - bunch.group.jobs
+        if not bunch.is_firm:
+            return Step(f"rerun one of these jobs without {subject}: their code may have changed along with it")
         return Step(f"move these jobs off {subject}: {len(passed):,} jobs on other versions fared better")
     if about == "time" and bunch.group.value[1]:
         return Step(f"submit these jobs again, and look for an outage or a change from {subject}")
@@ -99,7 +103,7 @@ def _step(bunch: Bunch, subject: str, node: str | None, failed: list[Job]) -> St
         return Step(f"find what changed just before {subject}, such as a driver, a module or a mount: jobs still fail")
     if node is None:
         return Step(f"take {subject} out of use, and test it")
-    if not bunch.are_unrelated:
+    if not bunch.is_firm:
         return Step(
             f"test {node}'s GPUs, and keep jobs off it meanwhile: the same work passes elsewhere", _check(failed, node)
         )
@@ -135,7 +139,7 @@ def other_cause(bunch: Bunch, pattern: Pattern, job: Job) -> Assessment | None:
         return None
     if bunch.kind.startswith(("memory.", "host.")):
         return None
-    is_strong = bunch.are_unrelated and bunch.split.ratio >= _RATIO_TO_BLAME
+    is_strong = bunch.is_firm and bunch.split.ratio >= _RATIO_TO_BLAME
     test = Step("rerun it unchanged " + ("on another node" if pattern.about != "version" else "with another version"))
     seen = (Evidence(SOURCE, None, pattern.summary),)
     return Assessment(cause, "supported" if is_strong else "hinted", pattern.summary, seen, next_test=test)

@@ -10,7 +10,7 @@ from gpuwhy.jobs.chance import densest_spell
 from gpuwhy.model.survey import About, Job
 
 FEWEST_FAILURES = 3
-_MOST_THRESHOLDS = 12
+_MOST_THRESHOLDS = 100
 
 
 class Group(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -27,6 +28,11 @@ def completed(found: Sequence[Found], judged: Sequence[Judged]) -> Iterator[Job]
     folders = [_first_folder(each.job.input, its.top) for its, each in zip(found, judged, strict=True)]
     logins = {name for name in set(folders) if name and _LOGIN.fullmatch(name) and not _NO_LOGIN.match(name)}
     are_homes = len(logins) >= max(_FEWEST_HOMES, 0.75 * len(set(folders) - {None}))
+    # A traceback shows a home folder where a healthy log does not, so that goes for the jobs beside it too.
+    homes: dict[str | None, set[str]] = defaultdict(set)
+    for each in (each for each in judged if each.printed.home):
+        homes[each.job.labels.sweep].add(each.printed.home or "")
+    all_homes = set[str]().union(*homes.values())
     for (job, printed, owner, _), folder in zip(judged, folders, strict=True):
         labels = job.labels
         user = labels.user or owners.get(owner) or (folder if are_homes and folder in logins else None)
@@ -37,7 +43,8 @@ def completed(found: Sequence[Found], judged: Sequence[Judged]) -> Iterator[Job]
         in_home = None if user or owner is None else _IN_A_HOME.search(job.input)
         cards = labels.cards or (printed.visible if are_physical and len(labels.nodes) == 1 else ())
         array = labels.id and re.fullmatch(r"(\d+)[_.]\d+", labels.id)
-        user = user or (in_home[1] if in_home else printed.home)
+        seen = homes[labels.sweep] if len(all_homes) > 1 else all_homes
+        user = user or (in_home[1] if in_home else printed.home) or (min(seen) if len(seen) == 1 else None)
         yield job._replace(labels=labels._replace(user=user, cards=cards, sweep=array[1] if array else labels.sweep))
 
 

@@ -7,16 +7,26 @@ from typing import NamedTuple
 
 from gpuwhy.diagnosis.incident import incident_of
 from gpuwhy.engine.verdict import diagnose
+from gpuwhy.jobs.hydra_result import caught_error
 from gpuwhy.jobs.log_labels import Printed, read_labels
 from gpuwhy.jobs.pairing import Found
+from gpuwhy.jobs.run_labels import packages_of
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import InputError
-from gpuwhy.model.facts import Assessment, Driver, Fact, Package, Platform
+from gpuwhy.model.facts import Assessment, Driver, Fact, Fault, Package, Platform
 from gpuwhy.model.findings import Background, Evidence, Report, Unchecked
 from gpuwhy.model.survey import Job, Labels
+from gpuwhy.model.symptoms import traits
 from gpuwhy.model.units import show_version
 
 MACHINE_CAUSES = ("hardware.fault", "stack.driver_broken")
+CANCELLED, PREEMPTED, NODE_FAILED = "the job was cancelled", "the job was preempted", "the job's node failed"
+_STOPS = {
+    NODE_FAILED: r"(?i)(?:node|boot).fail",
+    PREEMPTED: r"PREEMPT|REQUEUE|[Ee]victed",
+    CANCELLED: r"CANCEL|aborted|TERM_OWNER",
+}
+_REQUEUED = re.compile(r"DUE TO (?:PREEMPTION|JOB REQUEUE|NODE FAILURE)")
 _MOST_LOGS_LABELLED = 4
 _VARYING = re.compile(
     r"0x[0-9a-f]+|(?<![\w.])[~.]?/[^\s'\",:]+|(?<![A-Za-z\d])(?<!Errno )\d+(?:[.,e+-]+\d+)*|(?<=[a-z_])\d{3,}"
@@ -39,9 +49,8 @@ def judge(found: Found, also: Sequence[Assessment] = ()) -> Judged:
     printed = read_labels([*found.logs, *outputs][:_MOST_LOGS_LABELLED])
     labels = found.labels.filled_from(printed.labels)
     if found.folders:  # a list of packages is kept whether or not the job fails
-        labels = labels.filled_from(Labels(versions=tuple(_versions(facts).items())))
-    if not found.is_sure and printed.labels.id and found.labels.id is None:
-        labels = labels._replace(id=None)  # it may be a job that this one submitted
+        labels = labels.filled_from(Labels(versions=(*_versions(facts).items(), *packages_of(found.folders[0]))))
+    labels = labels._replace(id=found.labels.id)  # one that it prints may be of a job that it submitted
     first = next(iter(found.logs + found.folders), found.account.source.source if found.account else "")
     is_part = found.kind == "part"
     name = f"{labels.id}/{found.title}" if is_part else labels.id or found.title
@@ -59,11 +68,25 @@ def _facts(found: Found) -> tuple[list[Fact], tuple[str, ...]]:
             if not str(error).endswith("is empty") and path in found.logs:
                 facts.append(Unchecked(path, str(error).removeprefix(f"{path}: ")))
                 unread.append(str(error))
+    facts += (fault for path in found.logs for fault in caught_error(path))
     if found.account:
+        facts = _after_requeueing(facts) if found.account.status == 0 else facts
         facts += found.account.ending()
     if found.labels.scheduler == "slurm":
         facts.append(Platform(Evidence("", None, "a job of Slurm's"), scheduler="slurm"))
     return facts, tuple(unread)
+
+
+def _after_requeueing(facts: list[Fact]) -> list[Fact]:
+    """For a job that completed: a stop in its log ended an earlier attempt, as did the errors around it."""
+    faults = [fact for fact in facts if isinstance(fact, Fault)]
+    stops = {fault.source.source: fault.source.line or 0 for fault in faults if _REQUEUED.search(fault.source.text)}
+
+    def is_of_an_earlier_attempt(fault: Fault) -> bool:
+        line = stops.get(fault.source.source)
+        return line is not None and ((fault.source.line or 0) <= line or bool(traits(fault.symptom).echo))
+
+    return [fact for fact in facts if not (isinstance(fact, Fault) and is_of_an_earlier_attempt(fact))]
 
 
 def _versions(facts: list[Fact]) -> dict[str, str]:
@@ -81,6 +104,9 @@ def _slim(report: Report) -> Report:
 def _error_kind(report: Report, found: Found) -> str:
     if report.error is None:
         return ""
+    if report.findings and report.findings[0].cause == "host.killed":
+        texts = f"{report.error.text} {found.account.state if found.account else ''}"
+        return next((stop for stop, words in _STOPS.items() if re.search(words, texts)), "")
     if found.account and report.error == found.account.source:
         return f"{found.account.state}{f', status {found.account.status}' if found.account.status else ''}"
     text = re.sub(r"^.*?(?=\b[\w.]*(?:Error|Exception)\b:)", "", report.error.text[:300], count=1)

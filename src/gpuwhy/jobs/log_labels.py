@@ -40,10 +40,11 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
         r"(?:slurm(?:d|_job)?_|exec(?:ution)?_)?(?:host|node)(?:[ _]?(?:name|list)|s|\(s\))? *[:=] *<?" + _NODES,
     ),
     (
-        ("running on", "started on", "on node", "on host"),
-        r"(?:(?:running|started) on(?: (?:host|node|machine)s?)?|(?<!submitted )on (?:host|node)s?):? +(?=\S*\d)"
-        + _NODES,
+        ("running on", "started on", "job on", "on node", "on host"),
+        r"(?:(?:running|started|(?<!submitted )job) on(?: (?:host|node|machine)s?)?|(?<!submitted )on (?:host|node)s?)"
+        r":? +(?=\S*\d)" + _NODES,
     ),
+    (("linux ",), rf"^linux (?P<node>{_NODE}) \d+\.\d"),  # uname -a
     ((" nccl ",), rf"(?<![\w.-])(?P<node>{_NODE}):\d+:\d+ \[\d+\] nccl "),
     (("slurmstepd",), rf"slurmstepd-(?P<node>{_NODE}):|\d on (?P<also>{_NODE}) (?:cancelled|failed)"),
     (("srun: error",), rf"srun: error: (?:node failure on )?(?P<node>{_NODE})(?:: tasks? \d|$)"),

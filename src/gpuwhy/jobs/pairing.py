@@ -26,6 +26,10 @@ class Found(NamedTuple):
 
 
 def jobs_in(tree: Tree) -> list[Found]:
+    return [job for cluster in tree.by_cluster() for job in _jobs_of(cluster)]
+
+
+def _jobs_of(tree: Tree) -> list[Found]:
     books = _Books(tree.accounts)
     runs = [books.renamed(run) for run in _runs(tree)]
     known = {*books.by_key, *(key_of(run.labels.id) for run in runs if run.labels.id)}
@@ -116,7 +120,8 @@ def _logs(tree: Tree, known: set[str]) -> Iterator[Found]:
         job, is_sure = (name.id, True) if name.id else id_in(stem, known)
         if not is_sure and (of_folder := id_of_folder(own_folder)) and (not job or job == of_folder):
             job, is_sure = of_folder, key_of(of_folder) in known or not stem or len(of_folder) > 5
-        labels = Labels(job, name.scheduler, name=name.name, sweep=folder, settings=settings.from_file_name(stem))
+        sweep = os.path.dirname(folder) if own_folder == job else folder
+        labels = Labels(job, name.scheduler, name=name.name, sweep=sweep, settings=settings.from_file_name(stem))
         title = os.path.relpath(os.path.join(folder, stem), logs[0].top or ".") if job is None else ""
         paths = tuple(sorted((log.path for log in logs), key=_is_of_errors))
         title = os.path.basename(os.path.abspath(folder)) if title == "." else title

@@ -1,5 +1,6 @@
 """Finds what failures have in common, and keeps only what chance would hardly give. docs/jobs.md has the rules."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from gpuwhy.jobs.comparisons import (
     origin_of,
     witness_of,
 )
+from gpuwhy.jobs.judging import CANCELLED, PREEMPTED
 from gpuwhy.model.survey import About, Job
 
 GPU_FAULT, ANY_FAILURE = "a GPU fault", "any failure"  # beside these, a cause and an error are sorts of failure
@@ -22,8 +24,8 @@ _LEAST_RATIO = 3
 _MOST_PATTERNS = 12
 # How often a question may be answered by chance, however many nodes, versions or spells are tried for it.
 _RISK: dict[About, float] = {"node": 0.01, "gpu": 0.005, "version": 0.005, "time": 0.001, "setting": 0.05}
-# A queue's limits and a user's cancelling go with the node and the hour, and are not their doing.
-_OF_NO_PLACE = ("host.time_limit",)
+_TIME_LIMIT = "host.time_limit"
+_BEYOND_DOUBT = 1e-6
 
 
 class Split(NamedTuple):
@@ -51,7 +53,7 @@ class Bunch(NamedTuple):
     split: Split  # of all jobs, repeats included
     chance: float  # allowing for all that was tried
     fit: float  # the least is the best account of these failures
-    are_unrelated: bool  # it stands out with each user's failures counted once
+    is_firm: bool  # the failures are of unrelated jobs, or of one array that passes everywhere else
 
 
 def bunches(jobs: Sequence[Job]) -> list[Bunch]:
@@ -74,13 +76,21 @@ def bunches(jobs: Sequence[Job]) -> list[Bunch]:
         standing = [bunch for bunch in tested if bunch]
         if not standing:
             break
-        best = min(standing, key=lambda each: (each.kind == ANY_FAILURE, each.fit, each.kind != GPU_FAULT))
+        best = min(standing, key=_precedence)
         found.append(best)
         explained |= best.failed
     return found
 
 
+def _precedence(bunch: Bunch) -> tuple[bool, float, bool]:
+    """One sort of failure says more than any failure, but an outage takes jobs in many ways at once."""
+    return bunch.kind == ANY_FAILURE and bunch.group.about != "time", bunch.fit, bunch.kind != GPU_FAULT
+
+
 def _kinds_of(job: Job) -> list[str]:
+    """A queue's limits and a user's cancelling go with the node and the hour, and are not their doing."""
+    if job.cause == _TIME_LIMIT or job.error_kind in (CANCELLED, PREEMPTED):
+        return [_TIME_LIMIT] if job.cause == _TIME_LIMIT else []
     own = job.cause if job.cause not in (None, "not_gpu") else f'"{job.error_kind}"'
     return [own or "", ANY_FAILURE, *([GPU_FAULT] if job.machine_cause else [])]
 
@@ -110,7 +120,7 @@ def _suspected(group: Group, kinds: Mapping[int, list[str]], failed: Mapping[str
     here = Counter(kind for place in group.jobs for kind in kinds.get(place, ()))
     for kind, count in here.items():
         if count >= FEWEST_FAILURES and group.kind in (None, kind):
-            if kind in _OF_NO_PLACE and group.about != "setting":
+            if kind == _TIME_LIMIT and group.about != "setting":
                 continue
             split = _split(group.jobs, group.among, failed[kind])
             if split.ratio > _LEAST_RATIO / 2 and split.chance < _RISK[group.about]:
@@ -141,11 +151,15 @@ def _bunch(
         return is_large and split.chance * tried <= _RISK[group.about]
 
     are_unrelated = group.about != "setting" and stands_out(unrelated)
+    shown = _split(group.jobs - explained, group.among - explained, failed)
+    if not are_unrelated and group.about == "version":
+        split = shown  # after an upgrade, every run fails in a row
     if not are_unrelated and not (stands_out(split) and _needs_no_others(jobs, group, kind, own)):
         return None
-    shown = _split(group.jobs - explained, group.among - explained, failed)
     odds = (unrelated if are_unrelated else split).chance * tried
-    return Bunch(group, kind, own, shown, odds, split.chance * group.tries, are_unrelated)
+    arrays = {re.sub(r"[_.]\d+$", "[]", jobs[place].labels.id or "") for place in own}
+    is_firm = are_unrelated or (len(arrays) == 1 and arrays.pop().endswith("[]") and odds < _BEYOND_DOUBT)
+    return Bunch(group, kind, own, shown, odds, split.chance * group.tries, is_firm)
 
 
 def _needs_no_others(jobs: Sequence[Job], group: Group, kind: str, failed: set[int]) -> bool:
@@ -153,7 +167,8 @@ def _needs_no_others(jobs: Sequence[Job], group: Group, kind: str, failed: set[i
     gives, the same work passed elsewhere, and fewer jobs of other people's ran here than failed."""
     if group.about == "setting":
         return True
-    if group.about == "time" or not (kind == GPU_FAULT or kind.startswith(("stack.", "device.hidden"))):
+    breaks_every_run = group.about == "version" and kind != ANY_FAILURE and len(failed) >= 0.8 * len(group.jobs)
+    if group.about == "time" or not (breaks_every_run or kind.startswith((GPU_FAULT, "stack.", "device.hidden"))):
         return False
     works = {(origin_of(jobs[place]), jobs[place].labels.name) for place in failed}
     theirs = {place for place in group.among if (origin_of(jobs[place]), jobs[place].labels.name) in works}

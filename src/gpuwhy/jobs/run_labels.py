@@ -3,14 +3,16 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Mapping
 from datetime import datetime, timezone
 
 from gpuwhy.jobs import settings
 from gpuwhy.jobs.values import nodes_of
 from gpuwhy.model.errors import InputError
-from gpuwhy.model.survey import Labels
+from gpuwhy.model.survey import Labels, Pairs
 from gpuwhy.record.load import load_record
+from gpuwhy.record.run_facts import GPU_PACKAGE
 
 _LARGEST = 1 << 20
 
@@ -36,10 +38,18 @@ def of_wandb(folder: str) -> Labels:
         return Labels()
 
 
+def packages_of(folder: str) -> Pairs:
+    """Of a wandb run."""
+    pins = re.findall(r"(?m)^([\w.-]+)==([\w.]+)", _text(folder, "files", "requirements.txt"))
+    names = ((name.lower().replace("_", "-"), version) for name, version in pins)
+    return tuple((sys.intern(name), sys.intern(version)) for name, version in names if GPU_PACKAGE.match(name))
+
+
 def of_hydra(folder: str) -> Labels:
     config = _text(folder, ".hydra", "hydra.yaml")
     job = dict(re.findall(r"(?m)^    (name|id): '?([\w.-]+)", config.partition("\n  job:\n")[2][:2000]))
-    is_scheduled = "SlurmLauncher" in config and re.fullmatch(r"\d+(?:_\d+)?", job.get("id", ""))
+    is_submitted = "submitit" in config or "_" in job.get("id", "")  # else its id is its number in the sweep
+    is_scheduled = is_submitted and re.fullmatch(r"\d+(?:_\d+)?", job.get("id", ""))
     overrides = re.findall(r"(?m)^- '?(.+?)'?\r?$", _text(folder, ".hydra", "overrides.yaml"))
     parent = os.path.dirname(folder)
     return Labels(

@@ -56,6 +56,31 @@ class Tree:
                 name = os.path.basename(top)
                 self._add_file(top, log_name(name) or LogName(name), os.path.dirname(top), None)
 
+    def by_cluster(self) -> list["Tree"]:
+        """Where two folders' books give one id to different jobs, each such folder is a cluster of its own."""
+        first: dict[str | None, Account] = {}
+        folders = set()
+        for account in self.accounts:
+            other = first.setdefault(account.labels.id, account)
+            if (other.labels.user, other.labels.name) != (account.labels.user, account.labels.name):
+                folders |= {os.path.join(os.path.dirname(each.source.source), "") for each in (account, other)}
+        if len(folders) < 2:
+            return [self]
+        parts = {folder: Tree(()) for folder in (*sorted(folders, key=len, reverse=True), "")}
+
+        def part_of(path: str) -> Tree:
+            return parts[next(filter(path.startswith, parts))]
+
+        for log in self.logs:
+            part_of(log.run or log.path).logs.append(log)
+        for run in self.runs:
+            part_of(run.run or run.path).runs.append(run)
+        for account in self.accounts:
+            part_of(account.source.source).accounts.append(account)
+        for book in self.books:
+            part_of(book[0].path).books.append(book)
+        return list(parts.values())
+
     def holds(self, path: str) -> bool:
         """Whether this file is one of those that are read."""
         paths = {*(log.path for log in self.logs), *(account.source.source for account in self.accounts)}
@@ -105,12 +130,13 @@ class Tree:
                 self.unreadable.append(entry.path)
 
     def _add_file(self, path: str, name: LogName | None, top: str, run: str | None) -> None:
-        if not (name and name.scheduler) and self._took_as_books(path, name and Log(path, name, top, run)):
+        if not (name and name.scheduler) and self._is_no_log(path, name and Log(path, name, top, run)):
             return
         if name:
             self.logs.append(Log(path, name, top, run))
 
-    def _took_as_books(self, path: str, log: Log | None) -> bool:
+    def _is_no_log(self, path: str, log: Log | None) -> bool:
+        """A scheduler's books are read here."""
         name = os.path.basename(path).lower()
         if name.endswith((".out", ".err")) and "acct" not in name and re.search(r"\d{3}", name):
             return False  # a job that prints its own sacct is still a job
@@ -119,6 +145,8 @@ class Tree:
                 stream = Stream(file)
                 head = stream.peek().decode("utf-8-sig", "replace")
                 lines = (line.decode("utf-8-sig", "replace") for part in stream.lines() for line in part.splitlines())
+                if head.startswith("\x7fELF"):  # a compiler's a.out
+                    return True
                 if is_condor_log(head):
                     self.accounts += (accounts := read_condor_log(path, lines))
                     self.books += [(log, accounts)] if log else []

@@ -40,7 +40,7 @@ STRUCTURED_FILES = (
 
 NOT_ENDED = Unchecked("how the job ended", "it is still running, or gpuwhy was killed before it")
 
-_GPU_PACKAGE = re.compile(
+GPU_PACKAGE = re.compile(
     r"nvidia-|cuda-|cupy|torch|pytorch|triton|tensorflow|tf-|keras|jax|paddle|onnxruntime|tensorrt|vllm|sglang|flash"
     r"|xformers|deepspeed|bitsandbytes|transformer|accelerate|lightning|apex|numba|numpy$|mmcv|horovod"
 )
@@ -167,7 +167,7 @@ def _show_status(status: int | None) -> str:
 
 def _software(path: str, record: Record) -> Iterator[Fact]:
     for name, version in record.packages.items():
-        if _GPU_PACKAGE.match(name):
+        if GPU_PACKAGE.match(name):
             yield Package(Evidence(path, None, f"{name} {version} is installed"), name, version)
     if record.packages and "pip" not in record.packages:  # as uv makes an environment
         yield Sign(Evidence(path, None, "pip is not installed"), "uv")

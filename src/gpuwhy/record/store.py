@@ -101,7 +101,7 @@ def outcome(record: Record) -> str:
         "running"
         if born is not None and born < (record.started or 0) + 5
         else "cut off"
-        if record.pid
+        if record.pid or record.cut  # the disk may have filled before the pid was written
         else "not started"
     )
 

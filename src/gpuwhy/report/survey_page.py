@@ -62,7 +62,7 @@ def prepare(survey: Survey, *, redact: bool, most_causes: int, with_jobs: bool) 
     return SurveyPage(
         words.headline(survey),
         words.the_others(survey),
-        words.NOTHING_IN_COMMON if not survey.patterns and words.has_comparisons(survey) else "",
+        words.nothing_in_common(survey),
         [_common(survey, pattern, shown) for pattern in survey.patterns],
         causes._replace(rows=tuple((*row[:3], shown(row[3]), shown(row[4])) for row in causes.rows)),
         nodes,
@@ -87,7 +87,8 @@ def _redactor(survey: Survey, nodes: list[NodeTally], texts: list[str], jobs: li
 def _common(survey: Survey, pattern: Pattern, shown: Callable[[str], str]) -> Common:
     names = ", ".join(map(shown, words.examples(survey, pattern, _EXAMPLES)))
     more = f" and {len(pattern.jobs) - _EXAMPLES:,} more" if pattern.jobs[_EXAMPLES:] else ""
-    step = Step(shown(pattern.step.text), pattern.step.command and shown(pattern.step.command))
+    text, command = pattern.step
+    step = Step(shown(text), command if command and shown(command) == command else None)  # no node is called host-7
     return Common(pattern.about, shown(pattern.summary), shown(pattern.basis), step, names + more)
 
 

@@ -11,18 +11,19 @@ _HEIGHT, _FEWEST_CAUSES, _MOST_CAUSES, _MOST_NOTES = 40, 4, 15, 3
 
 def render(survey: Survey, *, width: int = WIDTH, colour: bool = False, height: int | None = None) -> str:
     """Causes give way first, and then patterns shrink to a heading and a step."""
+    others, nothing = words.the_others(survey), words.nothing_in_common(survey)
+    headline = words.headline(survey) + (f"; {others}" if others else "")
     for in_full in range(min(len(survey.patterns), 4), -1, -1):
         for causes in range(_MOST_CAUSES, _FEWEST_CAUSES - 1, -1):
-            screen = _laid_out(survey, Screen(width, colour), in_full, causes)
+            screen = _laid_out(survey, Screen(width, colour), headline, nothing, in_full, causes)
             if screen.height() < (height or _HEIGHT):
                 return str(screen)
     screen.close_gaps()
     return str(screen)
 
 
-def _laid_out(survey: Survey, screen: Screen, in_full: int, causes: int) -> Screen:
-    others = words.the_others(survey)
-    screen.heading("jobs", "bold", words.headline(survey) + (f"; {others}" if others else ""))
+def _laid_out(survey: Survey, screen: Screen, headline: str, nothing: str, in_full: int, causes: int) -> Screen:
+    screen.heading("jobs", "bold", headline)
     shown = survey.patterns[: in_full + 3]
     for place, pattern in enumerate(shown):
         screen.gap()
@@ -36,8 +37,8 @@ def _laid_out(survey: Survey, screen: Screen, in_full: int, causes: int) -> Scre
             screen.command(pattern.step.command)
     if rest := survey.patterns[len(shown) :]:
         screen.row("also", some([pattern.subject for pattern in rest], 6), most=1)
-    if not survey.patterns and words.has_comparisons(survey):
-        screen.row("in common", words.NOTHING_IN_COMMON, most=2)
+    if nothing:
+        screen.row("in common", nothing, most=2)
     if survey.losses:
         screen.gap()
         screen.listing(words.loss_table(survey, causes), numbers=2, elastic=3)

@@ -7,7 +7,7 @@ from gpuwhy.model.findings import Table
 from gpuwhy.model.survey import Job, Loss, Pattern, Survey
 from gpuwhy.report.wording import counted
 
-NOTHING_IN_COMMON = "no node, GPU, start time, version or setting fails more often than chance would have it"
+_COMPARED = {"node": "nodes", "GPU": "cards", "start time": "started", "version": "versions", "setting": "settings"}
 NO_CAUSE = "unknown"
 _OUTCOMES = {"finished": "finished", "interrupted": "interrupted", "unknown": "show no ending"}
 
@@ -33,9 +33,18 @@ def the_others(survey: Survey) -> str:
     return ", ".join(f"{counts[outcome]:,} {words}" for outcome, words in _OUTCOMES.items() if counts[outcome])
 
 
-def has_comparisons(survey: Survey) -> bool:
-    """Whether it means anything that no pattern was found."""
-    return 3 <= sum(job.report.failed for job in survey.jobs) < len(survey.jobs)
+def nothing_in_common(survey: Survey) -> str:
+    """Empty if something is, or if too little is known to tell. It names only what most jobs could be compared by."""
+    jobs = survey.jobs
+    if survey.patterns or not 3 <= sum(job.report.failed for job in jobs) < len(jobs):
+        return ""
+    known = [
+        word
+        for word, field in _COMPARED.items()
+        if 2 * sum(bool(getattr(job.labels, field)) for job in jobs) > len(jobs)
+    ]
+    listed = " or ".join(filter(None, (", ".join(known[:-1]), *known[-1:])))
+    return f"no {listed} fails more often than chance would have it" if known else ""
 
 
 def hours(count: float | None) -> str:
