@@ -57,6 +57,7 @@ torch.ones(1, device=options.device)
 place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
 dist.init_process_group("gloo", options.meet, datetime.timedelta(seconds=120), **place)
 dist.barrier()  # a short timeout must not catch a rank that is merely slow to start
-dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=options.timeout))
+set_timeout = getattr(dist, "set_timeout", None) or dist.distributed_c10d._set_pg_timeout  # renamed by 2.16
+set_timeout(datetime.timedelta(seconds=options.timeout))
 train()
 dist.destroy_process_group()
