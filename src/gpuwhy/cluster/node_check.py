@@ -17,10 +17,10 @@ from gpuwhy.host.task_place import host_name, is_one_of_several, place_of
 from gpuwhy.model.errors import UserError
 from gpuwhy.model.facts import Assessment, Fact, Unknown
 from gpuwhy.model.findings import ReportWarning, Unchecked, Where
-from gpuwhy.record.bounded_log import private
 from gpuwhy.record.cluster_schema import NodeFinding, NodeRecord
 from gpuwhy.record.file_names import NODE_FILE
 from gpuwhy.record.schema import Host, Record, to_json
+from gpuwhy.record.whole_writes import private
 from gpuwhy.record.write import task_folder
 
 _REACH = "whether the nodes reach one another"

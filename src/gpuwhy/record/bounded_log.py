@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from gpuwhy.model.units import KIB, MIB
 from gpuwhy.record.whole_writes import append_whole, replace_whole
-from gpuwhy.record.whole_writes import private as private
 
 _BLOCK = 256 * KIB
 _BEFORE, _AFTER, _LINE = 8 * KIB, 4 * KIB, KIB  # kept around an error; and once the room for that is spent
