@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpuwhy.logs.grammar.requests import FAILED_ANSWERS, HEADINGS, OWN_WORDS, has_failed
+from gpuwhy.logs.grammar.requests import FAILED_ANSWERS, HEADINGS, OWN_WORDS, TGI_FAILED, has_failed
 from gpuwhy.logs.signature import compiled
 from gpuwhy.logs.skim import VARYING
 
@@ -70,6 +70,7 @@ def _starts_another(buffer: bytes, lines: list[_Line], line: _Line, is_a_repeat:
     if any(buffer.find(joint, max(line.start - _AFTER, previous.end), line.end) >= 0 for joint in _JOINTS):
         return False
     is_headed = _is_heading(previous.anchors) and buffer.count(b"\n", previous.end, line.start) < 3
+    is_headed &= buffer.find(TGI_FAILED.encode(), previous.start, previous.end) < 0  # it is below its traceback
     return not is_headed or buffer.find(_TRACEBACK, previous.start, previous.end) >= 0
 
 

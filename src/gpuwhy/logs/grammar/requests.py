@@ -25,7 +25,7 @@ SERVER_FRAMES = (
     r"|^\S*[/\\](?:django.core.handlers|gunicorn.workers.\w+\.py:handle|tornado.web\.py|grpc._server\.py"
     r"|ts.service\.py:predict)"
 )
-_TGI_FAILED = "Request failed during generation"
+TGI_FAILED = "Request failed during generation"
 FAILED_ANSWERS = (
     'HTTP/1.1" 5', 'HTTP/1.0" 5', 'HTTP/2" 5', 'HTTP/1.1\\" 5', '\x1b[0m" 5', "| 500 |", " 500 POST /", '"status": 5',
     '"status":5', "status=5", "status_code=5", 'status_code": 5', 'status_code":5', "500 Internal Server Error",
@@ -75,7 +75,7 @@ def has_failed(line: str) -> bool | None:
     """Whether the answer that a line records is a server error. None for any other line, and for a health check."""
     if not may_answer(line):
         return None
-    if _TGI_FAILED in line:
+    if TGI_FAILED in line:
         return True
     ends = line if len(line) < 2 * _LOOKED_AT else f"{line[:_LOOKED_AT]} {line[-_LOOKED_AT:]}"
     answer = compiled(_ANSWER).search(ends)
