@@ -14,6 +14,7 @@ from support.launching import Terminal
 
 from gpuwhy.cli.main import main
 from gpuwhy.engine.verdict import diagnose
+from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.report import survey_text
 
@@ -125,7 +126,7 @@ def test_a_log_that_is_read_in_a_hurry_gets_the_verdict_that_it_gets_alone(tmp_p
     assert len(logs) > 50
     for path in logs:
         write(tmp_path, {"long.log": (WORK * 200).encode() + path.read_bytes()})
-        alone, hurried = (diagnose(read_inputs([str(tmp_path / "long.log")], hurried=it)) for it in (False, True))
+        alone, hurried = (diagnose(read_inputs([str(tmp_path / "long.log")], haste=it)) for it in (None, Haste()))
         assert (alone.outcome, alone.error, alone.findings[:1] and alone.findings[0][:2]) == (
             (hurried.outcome, hurried.error, hurried.findings[:1] and hurried.findings[0][:2])
         ), path

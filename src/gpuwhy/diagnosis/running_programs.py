@@ -12,7 +12,11 @@ from gpuwhy.model.facts import Command, Member, Sign
 
 
 def takes_its_flags(program: Program, command: Command) -> bool:
-    flags, run, images = _names_in(command.words)
+    return _takes(program, command.words)
+
+
+def _takes(program: Program, words: tuple[str, ...]) -> bool:
+    flags, run, images = _names_in(words)
     is_its_image = any(f"/{image}".endswith(f"/{own}") for image in images for own in program.commands if "/" in own)
     return is_its_image or not (flags.isdisjoint(program.flags) and run.isdisjoint(program.commands))
 
@@ -32,13 +36,18 @@ def programs_of(incident: Incident) -> list[Program]:
     # An environment is often named after a program that this job does not run.
     calls = re.sub(r"/\.?envs/[^/]+/", "/", " ".join(f"/{call}" for call in incident.calls).lower())
     named = {sign.name for sign in incident.all(Sign)} | {incident.framework}
-    return [
-        program
-        for program in PROGRAMS.values()
-        if program.id in named
-        or any(map(calls.__contains__, program.paths))
-        or any(takes_its_flags(program, command) for command in incident.commands[:3])
-    ]
+    named.update(_in_calls(calls), *(_taking(command.words) for command in incident.commands[:3]))
+    return [program for program in PROGRAMS.values() if program.id in named]
+
+
+@lru_cache(maxsize=64)  # the jobs of a sweep die in the same frames
+def _in_calls(calls: str) -> list[str]:
+    return [program.id for program in PROGRAMS.values() if any(map(calls.__contains__, program.paths))]
+
+
+@lru_cache(maxsize=64)
+def _taking(words: tuple[str, ...]) -> list[str]:
+    return [program.id for program in PROGRAMS.values() if _takes(program, words)]
 
 
 def within_reach(found: list[Program]) -> list[Program]:

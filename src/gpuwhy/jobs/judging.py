@@ -11,6 +11,7 @@ from gpuwhy.jobs.hydra_result import caught_error
 from gpuwhy.jobs.log_labels import Printed, read_labels
 from gpuwhy.jobs.pairing import Found
 from gpuwhy.jobs.run_labels import packages_of
+from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.facts import Assessment, Driver, Fact, Fault, Package, Platform
@@ -46,7 +47,7 @@ def judge(found: Found, also: Sequence[Assessment] = ()) -> Judged:
     report = diagnose([*facts, *also])
     outputs = [path for folder in found.folders[:1] for name in ("output.log", "files/output.log")
                if os.path.isfile(path := os.path.join(folder, name))]  # fmt: skip
-    printed = read_labels([*found.logs, *outputs][:_MOST_LOGS_LABELLED])
+    printed = read_labels([*found.logs, *outputs][:_MOST_LOGS_LABELLED], found.labels)
     labels = found.labels.filled_from(printed.labels)
     if found.folders:  # a list of packages is kept whether or not the job fails
         labels = labels.filled_from(Labels(versions=(*_versions(facts).items(), *packages_of(found.folders[0]))))
@@ -61,9 +62,10 @@ def judge(found: Found, also: Sequence[Assessment] = ()) -> Judged:
 def _facts(found: Found) -> tuple[list[Fact], tuple[str, ...]]:
     facts: list[Fact] = []
     unread = []
-    for path in found.logs + found.folders:
+    haste = Haste(has_failed=bool(found.account and (found.account.status or found.account.stopped)))
+    for path in reversed(found.logs + found.folders):  # its errors first, which tell whether its details are needed
         try:
-            facts += read_inputs([path], hurried=True)
+            facts[:0] = read_inputs([path], haste=haste)
         except InputError as error:
             if not str(error).endswith("is empty") and path in found.logs:
                 facts.append(Unchecked(path, str(error).removeprefix(f"{path}: ")))

@@ -84,12 +84,13 @@ class Printed(NamedTuple):
     home: str | None = None  # whose home folder its paths are in
 
 
-def read_labels(paths: list[str]) -> Printed:
+def read_labels(paths: list[str], known: Labels) -> Printed:
+    """What is `known` from elsewhere may be left out."""
     ends = [_ends(path) for path in paths]
     heads = [_text(head) for head, _ in ends]
     text = b"\n".join(part for pair in ends for part in pair)
     found: dict[str, list[str]] = {}
-    for match in _matches(text):
+    for match in _matches(text, known):
         for name, value in match.groupdict().items():
             if value:
                 found.setdefault(name, []).append(value)
@@ -104,7 +105,9 @@ def read_labels(paths: list[str]) -> Printed:
     uuids = tuple(dict.fromkeys(found.get("uuid", ())))
     cards = tuple(found["cards"][0].split(",")) if "cards" in found else uuids
     versions = zip(found.get("package", ()), found.get("version", ()), strict=True)
-    started, seconds = _times(heads, [tail or head[-_TAIL:] for head, tail in ends], first("started"))
+    started, seconds = known.started, known.seconds
+    if started is None or seconds is None:
+        started, seconds = _times(heads, [tail or head[-_TAIL:] for head, tail in ends], first("started"))
     labels = Labels(
         "_".join(filter(None, (first("id"), first("task")))) or None,
         "lsf" if "lsf" in found else "pbs" if "pbs" in found else "slurm" if b"slurm" in text.lower() else None,
@@ -152,10 +155,12 @@ def _rules() -> tuple[Scanner, list[int], list[re.Pattern[str]]]:
     return Scanner([word for word, _ in words], first_only=False), [place for _, place in words], patterns
 
 
-def _matches(text: bytes) -> Iterator[re.Match[str]]:
+def _matches(text: bytes, known: Labels) -> Iterator[re.Match[str]]:
     scanner, rule_of, patterns = _rules()
     tried: dict[int, list[int]] = {}
     for end, word in scanner.find(text):
+        if known.nodes and "node" in patterns[rule_of[word]].groupindex:
+            continue
         starts = tried.setdefault(rule_of[word], [])
         is_tail = end > len(text) - _TAIL // 2
         if len(starts) < _LINES_A_RULE * (1 + is_tail):
@@ -169,12 +174,17 @@ def _matches(text: bytes) -> Iterator[re.Match[str]]:
 
 def _times(heads: list[str], tails: list[bytes], stated: str | None) -> tuple[float | None, float | None]:
     """The start, and the seconds from there to the last time that it printed."""
-    firsts = [time_of(TIME.search(stated))] if stated else [time_of(TIME.search(head, 0, 1500)) for head in heads]
+    firsts = [time_of(TIME.search(stated))] if stated else map(_first_time, heads)
     started = min(filter(None, firsts), default=None)
     if started is None:
         return None, None
     ended = max(filter(None, map(_last_time, tails)), default=started)
     return started, ended - started if 0 < ended - started < _LONGEST_JOB else None
+
+
+def _first_time(head: str) -> float | None:
+    clock = re.search(r"\d:\d\d", head[:1500])
+    return time_of(TIME.search(head, max(clock.start() - 18, 0), 1500)) if clock else None
 
 
 def _last_time(tail: bytes) -> float | None:
@@ -188,7 +198,7 @@ def _opening(head: str) -> str:
     lines = head.split("\n", _OPENING_LINES)[:_OPENING_LINES]
     for place, line in enumerate(lines):
         if line.startswith("Traceback") or (
-            shows_work(line) and not re.search(r"--\w|Namespace\(|^\W*\w+ ?[:=]", line)
+            not re.search(r"--\w|Namespace\(|^\W*\w+ ?[:=]", line) and shows_work(line)
         ):
             return "\n".join(lines[:place])
     return "\n".join(lines)

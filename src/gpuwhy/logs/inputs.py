@@ -11,6 +11,7 @@ from typing import IO
 from gpuwhy.logs import coredump
 from gpuwhy.logs.crowd import Crowd
 from gpuwhy.logs.exports import as_printed
+from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.names import rank_of_file
 from gpuwhy.logs.opening import HEAD, Stream, why_no_text
 from gpuwhy.logs.parallel import map_files
@@ -39,8 +40,10 @@ class _Unreadable(InputError):
         self.why = why
 
 
-def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None, *, hurried: bool = False) -> list[Fact]:
-    """The facts of one job. `-` is standard input. `hurried` is as for `read_log`."""
+def read_inputs(
+    paths: Sequence[str], progress: ShowProgress | None = None, *, haste: Haste | None = None
+) -> list[Fact]:
+    """The facts of one job. `-` is standard input. `haste` is as for `read_log`."""
     facts: list[Fact] = []
     files: list[tuple[str, bool]] = []
     for path in paths:
@@ -60,8 +63,8 @@ def read_inputs(paths: Sequence[str], progress: ShowProgress | None = None, *, h
         else:
             files.append((path, False))
     readable = any(not isinstance(fact, Unchecked | Background) for fact in facts) or "-" in paths
-    read = partial(_read_listed, crowd=Crowd() if len(files) >= MANY_FILES else None, hurried=hurried)
-    for found_in_file, was_read in map(read, files) if hurried else map_files(read, files, progress):
+    read = partial(_read_listed, crowd=Crowd() if len(files) >= MANY_FILES else None, haste=haste)
+    for found_in_file, was_read in map(read, files) if haste else map_files(read, files, progress):
         facts += found_in_file
         readable |= was_read
     if not readable:
@@ -74,7 +77,7 @@ def read_text(text: str, name: str) -> list[Fact]:
     return _read_log_or_report(name, Stream(io.BytesIO(text.encode("utf-8", "replace"))))
 
 
-def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, hurried: bool) -> tuple[list[Fact], bool]:
+def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, haste: Haste | None) -> tuple[list[Fact], bool]:
     path, in_folder = entry
     if in_folder and os.path.basename(path) == RECORD_FILE:
         from gpuwhy.record.run_facts import read_record
@@ -86,7 +89,7 @@ def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, hurried: bool) ->
             if not in_folder and stat.S_ISCHR(os.stat(path).st_mode) and not path.startswith("/dev/std"):
                 raise _Unreadable(path, "it is a device, not a log")
             with open(path, "rb") as file:
-                return _with_rank(path, _read_stream(path, file, in_folder, crowd, hurried)), True
+                return _with_rank(path, _read_stream(path, file, in_folder, crowd, haste)), True
         except OSError as error:
             raise _Unreadable(path, (error.strerror or str(error)).lower()) from None
     except InputError as error:
@@ -100,7 +103,7 @@ def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, hurried: bool) ->
 
 
 def _read_stream(
-    name: str, file: IO[bytes], in_folder: bool = False, crowd: Crowd | None = None, hurried: bool = False
+    name: str, file: IO[bytes], in_folder: bool = False, crowd: Crowd | None = None, haste: Haste | None = None
 ) -> list[Fact]:
     stream = Stream(file)
     head = stream.peek()
@@ -122,11 +125,13 @@ def _read_stream(
         raise _Unreadable(name, "it is an earlier report of gpuwhy's, not a log")
     if in_folder and os.path.basename(name) in RUN_FILES:
         return read_run_file(name, stream.read(_LARGEST_SHARED_REPORT).decode("utf-8", "replace"))
-    facts = _read_log_or_report(name, stream, crowd, hurried)
+    facts = _read_log_or_report(name, stream, crowd, haste)
     return [*facts, Unchecked(f"the end of {name}", stream.cut)] if stream.cut else facts
 
 
-def _read_log_or_report(name: str, stream: Stream, crowd: Crowd | None = None, hurried: bool = False) -> list[Fact]:
+def _read_log_or_report(
+    name: str, stream: Stream, crowd: Crowd | None = None, haste: Haste | None = None
+) -> list[Fact]:
     head = stream.peek()
     if name.removesuffix(".gz").endswith(".ipynb") or head.lstrip(b"\xef\xbb\xbf{ \r\n").startswith(b'"cells": ['):
         from gpuwhy.logs.notebook_file import read_notebook
@@ -140,7 +145,7 @@ def _read_log_or_report(name: str, stream: Stream, crowd: Crowd | None = None, h
             return shared
         stream.unread(text)
     log = as_printed(stream)
-    return only_the_exit(name, read_log(name, log.read, crowd, numbers=log.numbers, hurried=hurried))
+    return only_the_exit(name, read_log(name, log.read, crowd, numbers=log.numbers, haste=haste))
 
 
 def _with_rank(path: str, facts: list[Fact]) -> list[Fact]:

@@ -63,8 +63,10 @@ class _Run:
 
 
 class LossCourse:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, hurried: bool = False) -> None:
+        """If `hurried`, even a short log is read on only if its last losses are not finite."""
         self._name = name
+        self._searched_whole = _GLANCE if hurried else _SHORT
         self._runs: dict[str, _Run] = {}
         self._finite: dict[str, float] = {}
         self._epoch: str | None = None  # from a line of its own, as Keras prints it
@@ -78,7 +80,7 @@ class LossCourse:
         end = len(data) if end is None else end
         last = data.rfind(b"oss", 0 if self._has_losses else max(end - _SHORT, 0), end)
         self._has_losses, at = last >= 0, last if last >= 0 else end
-        glance = data[:end] if end <= _SHORT else data[max(at - _GLANCE, 0) : min(at + _GLANCE, end)]
+        glance = data[:end] if end <= self._searched_whole else data[max(at - _GLANCE, 0) : min(at + _GLANCE, end)]
         if not self._runs and not _may_hold_non_finite(glance):
             self._passed_over = glance[-2 * _GLANCE :] if self._has_losses else self._passed_over
             return
