@@ -11,6 +11,7 @@ from support.server_logs import ILLEGAL, ORDINARY, SERVERS, Server, access, dead
 import gpuwhy
 from gpuwhy.engine.verdict import diagnose
 from gpuwhy.logs import request_tally, skim
+from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.reader import read_log
 
 UVICORN, HANDLER = SERVERS["uvicorn"], SERVERS["handler logs a traceback"]
@@ -117,7 +118,7 @@ def test_past_a_limit_the_count_is_a_lower_bound(monkeypatch: pytest.MonkeyPatch
 
 def test_the_count_holds_in_a_log_that_is_read_in_a_hurry() -> None:
     log = io.BytesIO(log_of(HANDLER, [oom()] * 900, 9)[0].encode())
-    assert "error 900 times" in diagnose(read_log("a.log", log.read, hurried=True)).findings[0].summary
+    assert "error 900 times" in diagnose(read_log("a.log", log.read, haste=Haste())).findings[0].summary
 
 
 @pytest.mark.parametrize("count", [9, 400])

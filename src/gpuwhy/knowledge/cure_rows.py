@@ -1,6 +1,7 @@
 """The cures: one row for each, in `cures/*.toml`. docs/cures.md describes a row."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
@@ -76,9 +77,22 @@ def listed(block: bytes, key: str) -> frozenset[str]:
 
 def blocks_for(cause: str, programs: frozenset[str], errors: str, *, is_test: bool) -> list[bytes]:
     """Those whose `cause`, `program` and `message` hold, in the order of their files."""
-    places = _places(cause, programs, is_test)
-    said = filter(errors.lower().__contains__, places)
-    return [blocks()[place] for place in sorted({place for message in said for place in places[message]})]
+    places, lowered = _places(cause, programs, is_test), errors.lower()
+    said = {"", *_said(re.sub(r"\d+", "0", lowered)), *filter(lowered.__contains__, _messages()[1])}
+    return [blocks()[place] for place in sorted({place for message in said for place in places.get(message, ())})]
+
+
+@lru_cache(maxsize=200)  # many jobs' errors differ only in their figures
+def _said(errors: str) -> list[str]:
+    return list(filter(errors.__contains__, _messages()[0]))
+
+
+@cache
+def _messages() -> tuple[list[str], list[str]]:
+    """In lower case: those without a digit, and those with one."""
+    every = {quoted[1:-1] for quoted in QUOTED.findall(b"\n".join(_lines("message")).decode().lower())}
+    numbered = set(filter(re.compile(r"\d").search, every))
+    return list(every - numbered), list(numbered)
 
 
 @lru_cache(maxsize=500)  # a cluster's jobs fail in few ways

@@ -43,8 +43,6 @@ def classified(passage: Passage, found: Found, events: Events) -> Iterator[tuple
     of_a_gpu_job = cache(partial(names_a_gpu, passage.flat))
     faults = {span: list(_faults(span, own, of_a_gpu_job)) for span, own in read.items()}
     yield from with_requests(passage, faults)
-    for total in passage.totals:
-        yield len(passage.flat), Event("unserved", total.last, "server", unserved=total)
     explained = {span.chain for span, own in faults.items() if _says_why(own)}
     known = {span.chain for span, own in faults.items() if _says_why([each for each in own if each.words])}
     telling = [span for span, own in faults.items() if own and not traits(own[0].symptom).echo]

@@ -70,7 +70,7 @@ def _event(passage: Passage, told_at: int, telling: list[_Trouble]) -> tuple[int
     last = telling[-1]
     near = (fault.source.line or 0, told_at, last.first_line, last.first_line - 1, last.line + 1)
     time = next(filter(None, (time_in(passage.as_written(line)) for line in near)), None)
-    unserved = Unserved(fault.symptom, 1, fault.source, fault.source, time, time, is_exact=not passage.is_excerpt)
+    unserved = Unserved(fault.symptom, 1, fault.source, fault.source, time, time, is_exact=True)
     return last.span.start, Event("unserved", telling[0].span.event.source, "server", unserved=unserved)
 
 

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from gpuwhy.knowledge.catalogue import catalogue
 from gpuwhy.logs import events
 from gpuwhy.logs.grammar.work import outputs
-from gpuwhy.logs.passage import Excerpt, readings
+from gpuwhy.logs.passage import readings
 from gpuwhy.logs.scan import literals, passage_scanner, signatures
 from gpuwhy.logs.stretches import parse_details, parse_stretch, with_sources
+from gpuwhy.model.event_types import Output
 from gpuwhy.model.facts import Fact
+from gpuwhy.model.findings import Evidence
 
 Stretch = tuple[int, bytes]  # the first line's number, and whole lines
 Window = tuple[int, int]
@@ -21,6 +23,7 @@ _MESSAGE, _COPIES_OF_A_DETAIL = 120, 9
 _OF_A_FRAME = ".py"  # or of a command, where nothing else of a traceback is near
 _MOST_KEPT = 500
 _DIGITS = b"0123456789"
+_ALL_ZEROS = bytes.maketrans(_DIGITS, b"0" * 10)
 
 # The tasks of an array print the same warnings, and die the same death.
 _parsed: dict[tuple[int, bytes, bool], list[Fact]] = {}
@@ -53,7 +56,7 @@ class Haste:
         if (known := _parsed.get(key := (line, data, after_trouble))) is not None:
             return [with_sources(fact, lambda source: source._replace(source=name)) for fact in known]
         facts = parse_stretch(name, line, data, after_trouble, may_be_wrapped=False)
-        if len(data) <= _SHORT and not isinstance(data, Excerpt):
+        if len(data) <= _SHORT:
             if len(_parsed) >= _MOST_KEPT:
                 del _parsed[next(iter(_parsed))]
             _parsed[key] = facts
@@ -66,11 +69,6 @@ class Haste:
         return [fact for stretch in put_off for fact in parse_details(*stretch)] if self._has_trouble else []
 
     def _near_literals(self, line: int, data: bytes, *, is_last: bool) -> Iterator[Stretch]:
-        if isinstance(data, Excerpt) and data.totals:  # a server's, which carries the count of its failed requests
-            self._holds = "events"
-            yield line, data
-            return
-        data = bytes(data)
         of_events: list[Window] = []
         others = [(len(data) - _ENDING, len(data))] if is_last else []
         details, copies = _details(), Counter[object]()
@@ -94,12 +92,18 @@ class Haste:
 
 
 def _ending(name: str, line: int, data: bytes) -> list[Fact] | None:
-    """Whether a log with no trouble in its words was at work, or had finished. None if a logger's level marks some."""
+    """Whether a log with no trouble in its words was at work, or had finished. None if its last lines do not tell."""
     lines = data.rstrip().split(b"\n")
-    last = [each.rstrip(b"\r").rpartition(b"\r")[2] for each in lines[-_LAST_LINES:]]
-    [passage] = readings(name, line + len(lines) - len(last), b"\n".join(last), may_be_wrapped=False)
-    found: list[Fact] = [output for _, output in outputs(passage, [range(len(passage.texts))], set())]
-    return found if found and not passage.levelled() else None
+    last = b"\n".join(each.rstrip(b"\r").rpartition(b"\r")[2] for each in lines[-_LAST_LINES:])
+    source = Evidence(name, line + len(lines) - 1, "")
+    found: list[Fact] = [output._replace(source=source) for output in _work_in(last.translate(_ALL_ZEROS))]
+    return found or None
+
+
+@lru_cache(maxsize=_MOST_KEPT)
+def _work_in(lines: bytes) -> list[Output]:
+    [passage] = readings("", 1, lines, may_be_wrapped=False)
+    return [] if passage.levelled() else [each for _, each in outputs(passage, [range(len(passage.texts))], set())]
 
 
 @cache

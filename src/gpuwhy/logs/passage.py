@@ -2,14 +2,11 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from gpuwhy.logs.envelopes import unwrapped
 from gpuwhy.logs.own_words import without_own_report
 from gpuwhy.logs.prefixes import LOST_NEWLINE, NEXT_LINE, Origin, Prefix, level_in, match_prefix, origin_of, stream_of
 from gpuwhy.logs.wraps import Joints, ways_to_join
-from gpuwhy.model.event_types import Unserved
 from gpuwhy.model.findings import Evidence
 
 # Colour codes, also as they look once a paste has lost or replaced the escape byte; then other control characters.
@@ -33,21 +30,6 @@ def _is_flattened(line: str) -> bool:
     return len(line) > 60 and "\r" not in line
 
 
-class Excerpt(bytes):
-    """A stretch of a log that is too long to parse whole. The last has what was counted in all of it."""
-
-    totals: Callable[[str], Iterable[Unserved]] | None = None  # given the log's name
-
-    def __getitem__(self, place: Any) -> Any:
-        """A part of an excerpt is one too, and the part that ends it has its totals."""
-        if not isinstance(place, slice):
-            return super().__getitem__(place)
-        part = Excerpt(super().__getitem__(place))
-        if self.totals and place.indices(len(self))[1] == len(self):
-            part.totals = self.totals
-        return part
-
-
 class Passage:
     """`flat` holds the text without prefixes, its lines joined by one space, or by none after a hard wrap."""
 
@@ -55,8 +37,6 @@ class Passage:
         """`wrapped` has, by number, the lines that stand in the file with escapes."""
         self.name = name
         self.is_wrapped = bool(wrapped)
-        self.is_excerpt = False
-        self.totals: Sequence[Unserved] = ()
         self._wrapped, self._first_line, self._written = wrapped, first_line, lines
         self.lines: list[int] = []
         self.texts: list[str] = []
@@ -219,9 +199,4 @@ def readings(name: str, first_line: int, data: bytes, *, may_be_wrapped: bool) -
     if "error[" in text or "gpuwhy: " in text or "error: the job failed" in text:
         lines = without_own_report(lines) if first_line > 1 or not text.startswith("error") else lines
     ways = ways_to_join(lines, thorough=first_line == 1 and len(data) < _READ_TWICE) if may_be_wrapped else [{}]
-    passages = [Passage(name, first_line, lines, joints, wrapped) for joints in ways]
-    if isinstance(data, Excerpt):
-        totals = list(data.totals(name)) if data.totals else []
-        for passage in passages:
-            passage.is_excerpt, passage.totals = True, totals
-    return passages
+    return [Passage(name, first_line, lines, joints, wrapped) for joints in ways]

@@ -10,6 +10,7 @@ from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.loss_course import LossCourse
 from gpuwhy.logs.skim import Skimmer
 from gpuwhy.logs.stretches import parse_stretch, with_sources
+from gpuwhy.model.event_types import Event
 from gpuwhy.model.facts import Fact, SpoiltLoss
 from gpuwhy.model.findings import Evidence
 
@@ -39,11 +40,22 @@ def read_log(
         parse = partial(parse_stretch, name, line, data, log.has_trouble, may_be_wrapped=crowd is None)
         parse = partial(haste.parse, name, line, data, log.has_trouble) if haste else parse
         for fact in crowd.facts_of(name, line, data, log.has_trouble, parse) if crowd else parse():
-            log.add(fact)
+            log.add(fact if skimmer.is_whole else _as_a_lower_bound(fact))
+    for total in skimmer.failed_requests(name):
+        log.add(Event("unserved", total.last, "server", unserved=total))
     facts = [*haste.details(log.has_trouble), *log.close()] if haste else log.close()
     if spoilt := losses.spoilt():
         facts = _in_its_place(spoilt, facts)
     return [with_sources(fact, partial(_renumbered, numbers)) for fact in facts] if numbers else facts
+
+
+def _as_a_lower_bound(fact: Fact) -> Fact:
+    """The failed requests in some stretches of a log need not be all."""
+    return (
+        fact._replace(unserved=fact.unserved._replace(is_exact=False))
+        if isinstance(fact, Event) and fact.unserved
+        else fact
+    )
 
 
 def _in_its_place(spoilt: SpoiltLoss, facts: list[Fact]) -> list[Fact]:

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
 from gpuwhy.logs.events import shapes_by_anchor
 from gpuwhy.logs.grammar.requests import SIGNS, tells_of_a_failure
-from gpuwhy.logs.passage import Excerpt
 from gpuwhy.logs.scan import log_scanner
+from gpuwhy.model.event_types import Unserved
 
 if TYPE_CHECKING:
     from gpuwhy.logs.request_tally import RequestTally
@@ -55,11 +55,12 @@ class Skimmer:
         self._tally: RequestTally | None = None
         self._tallied = 0  # bytes at the start of the buffer
         self._fails_requests = False  # in words that the scan does not look for
-        self.capped = self._was_capped = False
+        self.capped = self._was_capped = self.is_whole = False
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         buffer, following = self._read(CHUNK), self._read(CHUNK)
         if len(buffer) <= self._whole and not following:
+            self.is_whole = True
             self._on_block(1, buffer, len(buffer))
             yield 1, buffer
             return
@@ -77,16 +78,17 @@ class Skimmer:
             for start, end in merged:
                 if start < dropped:
                     line, counted = line + _count_lines(buffer[counted:start]), start
-                    excerpt = Excerpt(buffer[start : min(end, dropped)])
-                    if self._tally and not following and start == merged[-1][0]:
-                        excerpt.totals = self._tally.totals
-                    yield line, excerpt
+                    yield line, buffer[start : min(end, dropped)]
             if not following:
                 return
             carried = buffer[dropped:]
             line += _count_lines(buffer[counted:]) - _count_lines(carried)  # as a rule, with no copy made
             windows = [(max(start - dropped, 0), end - dropped) for start, end in merged if end > dropped]
             searched, buffer, following = max(limit - dropped, 0), carried + following, self._read(CHUNK)
+
+    def failed_requests(self, name: str) -> Iterable[Unserved]:
+        """Of all that it has read, if that was too long to be given whole."""
+        return self._tally.totals(name) if self._tally else ()
 
     def _count_requests(self, line: int, buffer: bytes, hits: list[Hit], end: int) -> list[Window]:
         """Only where a request failed beside an error, so that no other log pays for it."""
