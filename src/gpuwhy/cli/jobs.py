@@ -24,7 +24,7 @@ def main(options: argparse.Namespace) -> int:
         tree = Tree(options.paths, bar.count_folder)
         if os.path.isfile(options.output or "") and tree.holds(options.output):
             raise UserError(f"-o {options.output} would overwrite an input; give another name")
-        survey = survey_of(tree, bar.show)
+        survey = survey_of(tree, bar.show, with_rivals=format_of(options) == "json")
     write(_rendered(survey, options), options)
     if format_of(options) in ("json", "csv"):
         for note in survey.notes:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, TypeVar
 
@@ -46,12 +46,13 @@ if TYPE_CHECKING:
 Kind = TypeVar("Kind")
 _ABSURD_BYTES = 1 << 50  # no shape is this wrong: a size was never set
 _MOST_CALLS = 200
+_is_own = lru_cache(maxsize=1000)(is_own)
 _OF_A_LOADERS_WORKER = r"DataLoader worker|encountered in worker"
 
 
 def user_frame(frames: Sequence[Frame]) -> Frame | None:
     """The innermost frame of the user's own code."""
-    return next((frame for frame in reversed(frames) if is_own(frame.file)), None)
+    return next((frame for frame in reversed(frames) if _is_own(frame.file)), None)
 
 
 def carried_architectures(build: Build | None) -> tuple[str, ...]:

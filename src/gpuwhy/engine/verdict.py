@@ -32,7 +32,8 @@ _SEEN_IN_THE_LAUNCH = {"device.hidden", "stack.arch", "stack.driver_old"}
 _CAME_TRUE = {"gpu.busy": "memory.taken", "env.hides_gpus": "device.hidden", NAN: "code.numeric"}
 
 
-def diagnose(facts: Sequence[Fact]) -> Report:
+def diagnose(facts: Sequence[Fact], *, with_rivals: bool = True) -> Report:
+    """Choosing cures takes most of the time, so a table of many jobs goes without each one's rival causes."""
     facts = with_joint_facts(with_inspection(facts))
     outcome, *earlier = outcomes(facts)
     measured = [fact for fact in facts if isinstance(fact, Assessment) and fact.cause in CAUSES]
@@ -44,7 +45,7 @@ def diagnose(facts: Sequence[Fact]) -> Report:
     if others and not outcome.is_post and _only_failed_to_restart(incident):
         incident, others = others[0], [incident, *others[1:]]
     ranked = ranking(incident, measured)
-    findings = _findings(incident, ranked)
+    findings = _findings(incident, ranked, MOST_FINDINGS if with_rivals else 1)
     findings = _with_other_posts(findings, others) if outcome.is_post else _with_other_requests(findings, incident)
     causes = [finding.cause for finding in findings]
     unchecked = incident.all(Unchecked)
@@ -110,12 +111,12 @@ def ranking(incident: Incident, measured: Sequence[Assessment] = (), also: Seque
     return rank(incident, fitting, answers, measured)
 
 
-def _findings(incident: Incident, ranked: list[Ranked]) -> list[Finding]:
+def _findings(incident: Incident, ranked: list[Ranked], most: int = 1) -> list[Finding]:
     standing = [each for each in ranked if each.weight]
     settled = next((each for each in standing if not each.separate and each.confidence == "certain"), None)
     shown = [each for each in standing if each.separate or settled in (None, each)]
     situation = Situation(incident)
-    found = [_finding(situation, each, is_first=each is shown[0]) for each in shown[:MOST_FINDINGS]]
+    found = [_finding(situation, each, is_first=each is shown[0]) for each in shown[:most]]
     return [*(with_count(each, incident) for each in found[:1]), *found[1:]]
 
 

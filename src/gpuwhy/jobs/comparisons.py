@@ -23,28 +23,27 @@ class Group(NamedTuple):
     tries: int = 1  # of how many groups it was the best
 
 
-def by_machine(jobs: Sequence[Job]) -> Iterator[Group]:
+def by_machine(jobs: Sequence[Job], order: Sequence[int]) -> Iterator[Group]:
     def cards(job: Job) -> list[tuple[str, ...]]:
         node = job.labels.nodes[0] if len(job.labels.nodes) == 1 else ""
         return [(node, card) for card in job.labels.cards if node or card.startswith("GPU-")]
 
-    order = _in_order(jobs)
     yield from _groups("node", jobs, {place: [(node,) for node in jobs[place].labels.nodes] for place in order})
     yield from _groups("gpu", jobs, {place: cards(jobs[place]) for place in order})
 
 
-def by_version(jobs: Sequence[Job]) -> Iterator[Group]:
+def by_version(jobs: Sequence[Job], order: Sequence[int]) -> Iterator[Group]:
     packages: dict[str, dict[int, list[tuple[str, ...]]]] = defaultdict(dict)
-    for place in _in_order(jobs):
+    for place in order:
         for pair in jobs[place].labels.versions:
             packages[pair[0]][place] = [pair]
     for versions in packages.values():
         yield from _groups("version", jobs, versions)
 
 
-def by_start(jobs: Sequence[Job], failed: Mapping[str, set[int]]) -> Iterator[Group]:
+def by_start(jobs: Sequence[Job], order: Sequence[int], failed: Mapping[str, set[int]]) -> Iterator[Group]:
     """For each sort of failure, the spell in which it was commonest."""
-    starts = {place: start for place in _in_order(jobs) if (start := jobs[place].labels.started) is not None}
+    starts = {place: start for place in order if (start := jobs[place].labels.started) is not None}
     counted = _counted(jobs, starts, lambda place: starts[place] // 3600)
     line = sorted(starts, key=starts.__getitem__)
     times, among = [starts[place] for place in line], set(starts)
@@ -129,7 +128,7 @@ def witness_of(job: Job) -> Hashable:
     return job.labels.user or (origin_of(job), job.labels.name, job.error_kind)
 
 
-def _in_order(jobs: Sequence[Job]) -> list[int]:
+def in_order(jobs: Sequence[Job]) -> list[int]:
     """As they were submitted."""
 
     def when(place: int) -> tuple[list[int], float]:

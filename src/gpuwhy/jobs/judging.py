@@ -41,10 +41,10 @@ class Judged(NamedTuple):
     unread: tuple[str, ...]
 
 
-def judge(found: Found, also: Sequence[Assessment] = ()) -> Judged:
+def judge(found: Found, also: Sequence[Assessment] = (), *, with_rivals: bool) -> Judged:
     """`also` is what the other jobs show about this one."""
     facts, unread = _facts(found)
-    report = diagnose([*facts, *also])
+    report = diagnose([*facts, *also], with_rivals=with_rivals)
     outputs = [path for folder in found.folders[:1] for name in ("output.log", "files/output.log")
                if os.path.isfile(path := os.path.join(folder, name))]  # fmt: skip
     printed = read_labels([*found.logs, *outputs][:_MOST_LOGS_LABELLED], found.labels)

@@ -13,6 +13,7 @@ from gpuwhy.jobs.comparisons import (
     by_setting,
     by_start,
     by_version,
+    in_order,
     origin_of,
     witness_of,
 )
@@ -66,7 +67,8 @@ def bunches(jobs: Sequence[Job]) -> list[Bunch]:
     failed = {kind: own for kind, own in failed.items() if len(own) >= FEWEST_FAILURES}
     if not failed:
         return []
-    groups = [*by_setting(jobs), *by_machine(jobs), *by_version(jobs), *by_start(jobs, failed)]
+    order = in_order(jobs)
+    groups = [*by_setting(jobs), *by_machine(jobs, order), *by_version(jobs, order), *by_start(jobs, order, failed)]
     tries = _tries(groups, failed)
     suspects = [(group, kind) for group in groups for kind in _suspected(group, kinds, failed)]
     found: list[Bunch] = []

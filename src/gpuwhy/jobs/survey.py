@@ -22,13 +22,14 @@ _SACCT = f"sacct -XP -S now-30days -o {_COLUMNS} > sacct.txt"
 _FEW_JOBS = 10
 
 
-def survey_of(tree: Tree, progress: ShowProgress | None = None) -> Survey:
+def survey_of(tree: Tree, progress: ShowProgress | None = None, *, with_rivals: bool = True) -> Survey:
+    """Without `with_rivals`, each report has only its first finding."""
     found = jobs_in(tree)
     if not found:
         why = "; ".join([*tree.notes[:1], *(f"cannot read {path}" for path in tree.unreadable[:1])])
         looked_for = "looked for logs (.out, .err, .log, NAME.o123), run folders and sacct's output"
         raise InputError(f"no job under {', '.join(tree.tops[:3])}: {why or looked_for}")
-    judged = list(map_files(lambda place: judge(found[place]), range(len(found)), progress))
+    judged = list(map_files(lambda place: judge(found[place], with_rivals=with_rivals), range(len(found)), progress))
     jobs = [_on_its_node(job) for job in completed(found, judged)]
     pairs = [(bunch, pattern_of(bunch, jobs)) for bunch in bunches(jobs)]
     causes = [
@@ -37,7 +38,7 @@ def survey_of(tree: Tree, progress: ShowProgress | None = None) -> Survey:
         for place in pattern.jobs
         if (cause := other_cause(bunch, pattern, jobs[place]))
     ]
-    again = map_files(lambda each: judge(found[each[0]], each[1:]).job.report, causes, None)
+    again = map_files(lambda each: judge(found[each[0]], each[1:], with_rivals=with_rivals).job.report, causes, None)
     alone = list(jobs)
     for (place, _), report in zip(causes, again, strict=True):
         jobs[place] = _on_its_node(jobs[place]._replace(report=report))
