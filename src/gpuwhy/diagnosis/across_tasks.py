@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from gpuwhy.diagnosis.call_histories import histories_of
 from gpuwhy.diagnosis.odd_stack import stack_table
 from gpuwhy.model.collectives import RECORDER, Calls
 from gpuwhy.model.facts import Assessment, Fact, Fault, Node, Stack, Task
@@ -13,7 +12,7 @@ from gpuwhy.model.findings import Background, Step, Unchecked
 def with_joint_facts(facts: Sequence[Fact]) -> Sequence[Fact]:
     found = [fact for fact in facts if isinstance(fact, Node | Stack | Calls)]
     dumps = [fact for fact in found if isinstance(fact, Calls)]
-    if any(map(_is_unfinished_call, facts if dumps else ())) and histories_of(dumps).show_a_running_job:
+    if any(map(_is_unfinished_call, facts if dumps else ())) and _show_a_running_job(dumps):
         why = "the job was still making calls as they were dumped, so the unfinished ones show no hang"
         facts = [*(fact for fact in facts if not _is_unfinished_call(fact)), Unchecked("the flight recorders", why)]
     if stacks := [fact for fact in found if isinstance(fact, Stack)]:
@@ -26,6 +25,12 @@ def with_joint_facts(facts: Sequence[Fact]) -> Sequence[Fact]:
 
         facts = [*facts, *judge_nodes(nodes)]
     return facts
+
+
+def _show_a_running_job(dumps: Sequence[Calls]) -> bool:
+    from gpuwhy.diagnosis.call_histories import histories_of
+
+    return histories_of(dumps).show_a_running_job
 
 
 def _is_unfinished_call(fact: Fact) -> bool:

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from gpuwhy.diagnosis.awaited_ranks import Awaited
-from gpuwhy.diagnosis.call_histories import histories_of
 from gpuwhy.diagnosis.incident import Incident, user_frame
 from gpuwhy.diagnosis.node_list import expand
 from gpuwhy.diagnosis.odd_call import Odd, by_timeouts, show_ranks
@@ -14,6 +13,9 @@ from gpuwhy.model.collectives import RECORDER, Calls
 from gpuwhy.model.facts import Device, Fault, Holder, Member, Stack, Task
 from gpuwhy.model.findings import RankState, Where
 from gpuwhy.model.symptoms import Symptom, traits
+
+if TYPE_CHECKING:
+    from gpuwhy.diagnosis.awaited_ranks import Awaited
 
 HANGS: tuple[Symptom, ...] = ("collective_timeout", "stalled")
 _WAITING = ("peer_lost", *HANGS, "connect_failed", "nccl_system", "nccl_internal")
@@ -95,7 +97,10 @@ class Ranks:
         return sorted(silent, key=lambda rank: (rank in self.hosts, rank in ended))
 
     @cached_property
-    def awaited(self) -> Awaited:
+    def awaited(self) -> "Awaited":
+        from gpuwhy.diagnosis.awaited_ranks import Awaited  # a log alone cannot spare the time to import these
+        from gpuwhy.diagnosis.call_histories import histories_of
+
         logged = {fault.rank for fault in self._faults if fault.collective and fault.weight != "clue"}
         inside = {rank: in_collective(stack) for rank, stack in self.stacks.items()}
         return Awaited(histories_of(self._incident.all(Calls)), self.world_size, logged, inside)
