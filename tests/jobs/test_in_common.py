@@ -226,3 +226,10 @@ def test_one_users_upgrade_that_breaks_every_run_is_a_thing_to_test(tmp_path):
         write(tmp_path / f"run-20250303_1200{run:02}-abc/files", files)
     [pattern] = survey(tmp_path).patterns
     assert pattern.step.text.startswith("rerun one of these jobs without transformers 5.0.0")
+
+
+@pytest.mark.parametrize(("name", "is_blamed"), [("slurm-9{:03}.out", True), ("slurm-9000_{}.out", False)])
+def test_with_no_user_known_an_arrays_errors_are_one_persons_however_they_differ(tmp_path, name, is_blamed):
+    logs = {f"slurm-{7000 + job}.out": f"Running on gpu{job % 12:03}\n{WORK}" for job in range(150)}
+    logs |= {name.format(job): f"Running on gpu017\n{WORK}{raised(GPU_FAULTS[job % 3])}" for job in range(12)}
+    assert subjects(survey(write(tmp_path, logs))) == [("node", "gpu017")] * is_blamed

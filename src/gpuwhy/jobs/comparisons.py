@@ -122,10 +122,10 @@ def origin_of(job: Job) -> str:
 
 def witness_of(job: Job) -> Hashable:
     """Failures with different witnesses are not one person's mistake. A fault that the driver reported is nobody's;
-    with no user known, another name or another error suggests other work."""
+    with no user or array known, another name or another error suggests other work."""
     if job.cause == "hardware.fault":
         return job.input, job.name
-    return job.labels.user or (origin_of(job), job.labels.name, job.error_kind)
+    return job.labels.user or job.labels.array or (origin_of(job), job.labels.name, job.error_kind)
 
 
 def in_order(jobs: Sequence[Job]) -> list[int]:

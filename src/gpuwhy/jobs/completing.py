@@ -42,10 +42,9 @@ def completed(found: Sequence[Found], judged: Sequence[Judged]) -> Iterator[Job]
             labels = labels._replace(nodes=tuple(named)[:1])
         in_home = None if user or owner is None else _IN_A_HOME.search(job.input)
         cards = labels.cards or (printed.visible if are_physical and len(labels.nodes) == 1 else ())
-        array = labels.id and re.fullmatch(r"(\d+)[_.]\d+", labels.id)
         seen = homes[labels.sweep] if len(all_homes) > 1 else all_homes
         user = user or (in_home[1] if in_home else printed.home) or (min(seen) if len(seen) == 1 else None)
-        yield job._replace(labels=labels._replace(user=user, cards=cards, sweep=array[1] if array else labels.sweep))
+        yield job._replace(labels=labels._replace(user=user, cards=cards, sweep=labels.array or labels.sweep))
 
 
 def _shape(node: str) -> str:

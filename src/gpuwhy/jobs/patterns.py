@@ -1,6 +1,5 @@
 """Finds what failures have in common, and keeps only what chance would hardly give. docs/jobs.md has the rules."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -159,8 +158,8 @@ def _bunch(
     if not are_unrelated and not (stands_out(split) and _needs_no_others(jobs, group, kind, own)):
         return None
     odds = (unrelated if are_unrelated else split).chance * tried
-    arrays = {re.sub(r"[_.]\d+$", "[]", jobs[place].labels.id or "") for place in own}
-    is_firm = are_unrelated or (len(arrays) == 1 and arrays.pop().endswith("[]") and odds < _BEYOND_DOUBT)
+    arrays = {jobs[place].labels.array for place in own}
+    is_firm = are_unrelated or (len(arrays) == 1 and None not in arrays and odds < _BEYOND_DOUBT)
     return Bunch(group, kind, own, shown, odds, split.chance * group.tries, is_firm)
 
 

@@ -32,7 +32,8 @@ def older_runs(folder: str, names: Sequence[str]) -> tuple[set[str], list[Fact]]
         notes: list[Fact] = []
         if older:
             count = len(set(runs.values()))
-            notes = [Background(notes=(f"{folder} holds {count} runs, and only the newest was judged: {newest}",))]
+            note = f"{folder} holds {count} runs, and only the newest was judged: {newest}; --jobs judges them all"
+            notes = [Background(notes=(note,))]
         if runs:
             return older | set(_WANDB_LINKS) if pattern is _RUNS[0] else older, notes
     return set(), []

@@ -25,6 +25,12 @@ class Labels(NamedTuple):
     versions: Pairs = ()
     settings: Pairs = ()
 
+    @property
+    def array(self) -> str | None:
+        """The id that it shares with the other tasks of its array."""
+        whole, *task = (self.id or "").replace(".", "_").split("_")
+        return whole if task else None
+
     def filled_from(self, other: "Labels") -> "Labels":
         known = Labels._make(its if mine is None or mine == () else mine for mine, its in zip(self, other, strict=True))
         if not (self.versions or self.settings):
