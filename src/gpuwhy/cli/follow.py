@@ -17,7 +17,7 @@ from gpuwhy.report.text import wants_colour, width_of
 from gpuwhy.running.follow_pages import JsonPages, TextPages
 from gpuwhy.running.following import Following
 
-_ALONE = {"each": "--each", "jobs": "--jobs", "list": "--list", "live": "--live", "pid": "--pid", "seconds": "--for"}
+_ALONE = {"each": "--each", "list": "--list", "live": "--live", "pid": "--pid", "seconds": "--for"}
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _PYTHONS_GC_THRESHOLD = 700
 

@@ -101,7 +101,7 @@ def _amount(value: str) -> float | None:
 def _is_the_programs(row: CureRow, situation: Situation) -> bool:
     command = failed_command(situation.incident)
     programs = [each for each in situation.programs if each.id in row.program or not row.program]
-    return command is not None and any(takes_its_flags(program, command) for program in programs)
+    return command is not None and any(takes_its_flags(program, command.words) for program in programs)
 
 
 def _command(row: CureRow, situation: Situation, settings: Mapping[str, str], values: Mapping[str, str]) -> str | None:

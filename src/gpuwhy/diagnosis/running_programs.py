@@ -8,14 +8,10 @@ from gpuwhy.diagnosis.incident import Incident, Setting
 from gpuwhy.knowledge.programs import PROGRAMS
 from gpuwhy.knowledge.programs.program import Program
 from gpuwhy.knowledge.shell_words import CONTAINER_TOOLS, program_name
-from gpuwhy.model.facts import Command, Member, Sign
+from gpuwhy.model.facts import Member, Sign
 
 
-def takes_its_flags(program: Program, command: Command) -> bool:
-    return _takes(program, command.words)
-
-
-def _takes(program: Program, words: tuple[str, ...]) -> bool:
+def takes_its_flags(program: Program, words: tuple[str, ...]) -> bool:
     flags, run, images = _names_in(words)
     is_its_image = any(f"/{image}".endswith(f"/{own}") for image in images for own in program.commands if "/" in own)
     return is_its_image or not (flags.isdisjoint(program.flags) and run.isdisjoint(program.commands))
@@ -47,7 +43,7 @@ def _in_calls(calls: str) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _taking(words: tuple[str, ...]) -> list[str]:
-    return [program.id for program in PROGRAMS.values() if _takes(program, words)]
+    return [program.id for program in PROGRAMS.values() if takes_its_flags(program, words)]
 
 
 def within_reach(found: list[Program]) -> list[Program]:

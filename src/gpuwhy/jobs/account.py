@@ -17,10 +17,13 @@ class Account(NamedTuple):
     state: str = ""  # in the scheduler's word
     other_id: str | None = None  # an array's task has a number of its own too
 
+    @property
+    def words(self) -> str:
+        return f"{self.state}, status {self.status}" if self.status else self.state
+
     def ending(self) -> list[Fact]:
         """Empty for a job that still runs."""
-        emitter = self.labels.scheduler or "slurm"
-        words = f"{self.state}, status {self.status}" if self.status else self.state
+        emitter, words = self.labels.scheduler or "slurm", self.words
         if self.stopped:
             return [observed(self.stopped, self.source, "stop", emitter, words=words)]
         event = Event("exit", self.source, emitter, message=self.source.text, status=self.status)

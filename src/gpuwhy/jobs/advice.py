@@ -8,7 +8,7 @@ from gpuwhy.jobs.judging import MACHINE_CAUSES
 from gpuwhy.jobs.patterns import ANY_FAILURE, GPU_FAULT, Bunch
 from gpuwhy.model.facts import Assessment
 from gpuwhy.model.findings import Evidence, Report, Step, Where
-from gpuwhy.model.survey import Job, Pattern
+from gpuwhy.model.survey import FEWEST_FAILURES, Job, Pattern
 
 SOURCE = "the other jobs"
 _RATIO_TO_BLAME = 5  # then four in five of the failures there would not have happened elsewhere
@@ -80,7 +80,7 @@ def _basis(bunch: Bunch, failed: list[Job]) -> str:
 
 def _one_card(failed: list[Job]) -> str:
     cards = Counter(job.labels.cards for job in failed if len(job.labels.cards) == 1)
-    if len(cards) != 1 or cards.total() < max(3, len(failed) / 2):
+    if len(cards) != 1 or cards.total() < max(FEWEST_FAILURES, len(failed) / 2):
         return ""
     [(card,)] = cards
     return f"; {cards.total():,} ran on {card if card.startswith('GPU-') else f'its GPU {card}'}"

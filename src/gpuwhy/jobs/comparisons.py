@@ -7,9 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import NamedTuple
 
 from gpuwhy.jobs.chance import densest_spell
-from gpuwhy.model.survey import About, Job
+from gpuwhy.model.survey import FEWEST_FAILURES, About, Job
 
-FEWEST_FAILURES = 3
 _MOST_THRESHOLDS = 100
 
 

@@ -9,6 +9,7 @@ import re
 from contextlib import suppress
 
 from gpuwhy.logs.inputs import read_text
+from gpuwhy.logs.stretches import with_sources
 from gpuwhy.model.facts import Fact, Fault
 
 _FAILED = re.compile(rb"JobStatus.{1,4}K\x02.{1,60}?(?=\x8c\r_return_value)", re.DOTALL)
@@ -34,8 +35,5 @@ def caught_error(log: str) -> list[Fact]:
     faults = [
         fact for fact in read_text(f"Traceback (most recent call last):\n{error}\n", path) if isinstance(fact, Fault)
     ]
-    sources = [fault.source._replace(line=None) for fault in faults]
-    return [
-        fault._replace(source=source, event=fault.event._replace(form="uncaught", source=source))
-        for fault, source in zip(faults, sources, strict=True)
-    ]
+    uncaught = (fault._replace(event=fault.event._replace(form="uncaught")) for fault in faults)
+    return [with_sources(fault, lambda source: source._replace(line=None)) for fault in uncaught]

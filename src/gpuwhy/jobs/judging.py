@@ -19,6 +19,7 @@ from gpuwhy.model.findings import Background, Evidence, Report, Unchecked
 from gpuwhy.model.survey import Job, Labels
 from gpuwhy.model.symptoms import traits
 from gpuwhy.model.units import show_version
+from gpuwhy.record.file_names import OUTPUT_FILE
 
 MACHINE_CAUSES = ("hardware.fault", "stack.driver_broken")
 CANCELLED, PREEMPTED, NODE_FAILED = "the job was cancelled", "the job was preempted", "the job's node failed"
@@ -45,13 +46,12 @@ def judge(found: Found, also: Sequence[Assessment] = (), *, with_rivals: bool) -
     """`also` is what the other jobs show about this one."""
     facts, unread = _facts(found)
     report = diagnose([*facts, *also], with_rivals=with_rivals)
-    outputs = [path for folder in found.folders[:1] for name in ("output.log", "files/output.log")
+    outputs = [path for folder in found.folders[:1] for name in (OUTPUT_FILE, "files/output.log")
                if os.path.isfile(path := os.path.join(folder, name))]  # fmt: skip
     printed = read_labels([*found.logs, *outputs][:_MOST_LOGS_LABELLED], found.labels)
     labels = found.labels.filled_from(printed.labels)
     if found.folders:  # a list of packages is kept whether or not the job fails
         labels = labels.filled_from(Labels(versions=(*_versions(facts).items(), *packages_of(found.folders[0]))))
-    labels = labels._replace(id=found.labels.id)  # one that it prints may be of a job that it submitted
     first = next(iter(found.logs + found.folders), found.account.source.source if found.account else "")
     is_part = found.kind == "part"
     name = f"{labels.id}/{found.title}" if is_part else labels.id or found.title
@@ -110,7 +110,7 @@ def _error_kind(report: Report, found: Found) -> str:
         texts = f"{report.error.text} {found.account.state if found.account else ''}"
         return next((stop for stop, words in _STOPS.items() if re.search(words, texts)), "")
     if found.account and report.error == found.account.source:
-        return f"{found.account.state}{f', status {found.account.status}' if found.account.status else ''}"
+        return found.account.words
     text = re.sub(r"^.*?(?=\b[\w.]*(?:Error|Exception)\b:)", "", report.error.text[:300], count=1)
     text = re.sub(r"(?<=srun: error: )\S+: tasks? [\d,-]+: ", "", text)
     return text if text.startswith("srun: ") else _VARYING.sub("…", text)[:160]

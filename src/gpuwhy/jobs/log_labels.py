@@ -55,11 +55,7 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
         r"(?:^\W*|[,|] *|\d +)(?:slurm_job_)?user(?: ?name|/group|id)? *[:=] *(?P<user>[a-z][\w.-]{0,40})(?![\w:=])"
         r"(?:[/(]|\s*$| *[,|]| +\w+[:=])",
     ),
-    (("subject: job",), r"subject: job (?P<id>\d{1,10})(?:\[(?P<task>\d+)\])?: <(?P<name>[^<>\[]{1,80})"),
-    (
-        ("job id", "job_id", "jobid"),
-        r"(?<![\w-])(?:slurm[_ ]|pbs_|lsb_)?job[ _]?id *[:=] *(?P<id>\d{3,10})(?:_(?P<task>\d{1,7}))?(?!\w)",
-    ),
+    (("subject: job",), r"subject: job \d{1,10}(?:\[\d+\])?: <(?P<name>[^<>\[]{1,80})"),
     (("gpu-",), r"\b(?P<uuid>GPU-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"),
     (("slurm_job_gpus", "slurm_step_gpus"), r"_gpus *[:=] *(?P<cards>\d{1,2}(?:,\d{1,2}){0,15})\b"),
     (("cuda_visible_devices",), r"cuda_visible_devices *[:=] *\[?(?P<visible>\d{1,2}(?:,\d{1,2}){0,15})\b"),
@@ -109,7 +105,7 @@ def read_labels(paths: list[str], known: Labels) -> Printed:
     if started is None or seconds is None:
         started, seconds = _times(heads, [tail or head[-_TAIL:] for head, tail in ends], first("started"))
     labels = Labels(
-        "_".join(filter(None, (first("id"), first("task")))) or None,
+        None,  # an id that it prints may be of a job that it submitted
         "lsf" if "lsf" in found else "pbs" if "pbs" in found else "slurm" if b"slurm" in text.lower() else None,
         first("user"),
         first("name"),

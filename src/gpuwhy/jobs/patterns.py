@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from gpuwhy.jobs import chance
 from gpuwhy.jobs.comparisons import (
-    FEWEST_FAILURES,
     Group,
     by_machine,
     by_setting,
@@ -17,7 +16,7 @@ from gpuwhy.jobs.comparisons import (
     witness_of,
 )
 from gpuwhy.jobs.judging import CANCELLED, PREEMPTED
-from gpuwhy.model.survey import About, Job
+from gpuwhy.model.survey import FEWEST_FAILURES, About, Job
 
 GPU_FAULT, ANY_FAILURE = "a GPU fault", "any failure"  # beside these, a cause and an error are sorts of failure
 _LEAST_RATIO = 3

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpuwhy.jobs.advice import other_cause, pattern_of, with_pattern
-from gpuwhy.jobs.comparisons import FEWEST_FAILURES
 from gpuwhy.jobs.completing import completed
 from gpuwhy.jobs.judging import Judged, judge
 from gpuwhy.jobs.losses import losses
@@ -15,7 +14,7 @@ from gpuwhy.logs.inputs import ShowProgress
 from gpuwhy.logs.parallel import map_files
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.findings import Step, Where
-from gpuwhy.model.survey import Job, Pattern, Survey
+from gpuwhy.model.survey import FEWEST_FAILURES, Job, Pattern, Survey
 
 _COLUMNS = "JobID,JobIDRaw,JobName,User,State,ExitCode,Start,Elapsed,NodeList,AllocTRES"
 _SACCT = f"sacct -XP -S now-30days -o {_COLUMNS} > sacct.txt"

@@ -13,7 +13,7 @@ from gpuwhy.jobs.sacct import is_sacct, read_sacct
 from gpuwhy.logs.inputs import CODE_FOLDERS
 from gpuwhy.logs.opening import Stream
 from gpuwhy.model.errors import InputError
-from gpuwhy.record.file_names import RECORD_FILE
+from gpuwhy.record.file_names import OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE
 
 MOST_FILES = 2_000_000
 _WANDB_RUN = re.compile(r"(?:offline-)?run-\d{8}_\d{6}-[\w-]+")
@@ -173,7 +173,7 @@ class Tree:
 
 
 def _kind_of_run(folder: str, names: set[str]) -> Literal["wandb", "hydra", "record", "ranks"] | None:
-    if RECORD_FILE in names and not names.isdisjoint(("output.log", "timeline.jsonl")):
+    if RECORD_FILE in names and not names.isdisjoint((OUTPUT_FILE, TIMELINE_FILE)):
         return "record"
     if names and _WANDB_RUN.fullmatch(os.path.basename(folder)):
         return "wandb"

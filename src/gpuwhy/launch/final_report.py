@@ -86,8 +86,7 @@ def show(report: Report, mid_line: bool) -> str:
     """Returns the page, whether or not it could be printed."""
     stream, page = sys.stderr, None
     with contextlib.suppress(OSError, AttributeError):
-        width, height = text.width_of(stream), text.height_of(stream)
-        page = text.render(report, width=width, height=height, colour=text.wants_colour(stream))
+        page = text.render_for(stream, report)
         stream.write(("\n\n" if mid_line else "\n") + page)
         stream.flush()
     return page or text.render(report)

@@ -6,12 +6,11 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from gpuwhy.logs import coredump
 from gpuwhy.logs.crowd import Crowd
 from gpuwhy.logs.exports import as_printed
-from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.names import rank_of_file
 from gpuwhy.logs.opening import HEAD, Stream, why_no_text
 from gpuwhy.logs.parallel import map_files
@@ -21,6 +20,9 @@ from gpuwhy.model.errors import InputError
 from gpuwhy.model.facts import Fact, Fault, Member
 from gpuwhy.model.findings import Background, Evidence, Unchecked
 from gpuwhy.record.file_names import MARK_PREFIXES, NODE_FILE, RECORD_FILE, STACKS_FILE
+
+if TYPE_CHECKING:  # only --jobs pays for importing it
+    from gpuwhy.logs.haste import Haste
 
 MANY_FILES, MOST_FILES = 200, 200_000
 _LARGEST_SHARED_REPORT = 1 << 20
@@ -41,7 +43,7 @@ class _Unreadable(InputError):
 
 
 def read_inputs(
-    paths: Sequence[str], progress: ShowProgress | None = None, *, haste: Haste | None = None
+    paths: Sequence[str], progress: ShowProgress | None = None, *, haste: "Haste | None" = None
 ) -> list[Fact]:
     """The facts of one job. `-` is standard input. `haste` is as for `read_log`."""
     facts: list[Fact] = []
@@ -77,7 +79,7 @@ def read_text(text: str, name: str) -> list[Fact]:
     return _read_log_or_report(name, Stream(io.BytesIO(text.encode("utf-8", "replace"))))
 
 
-def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, haste: Haste | None) -> tuple[list[Fact], bool]:
+def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, haste: "Haste | None") -> tuple[list[Fact], bool]:
     path, in_folder = entry
     if in_folder and os.path.basename(path) == RECORD_FILE:
         from gpuwhy.record.run_facts import read_record
@@ -103,7 +105,7 @@ def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, haste: Haste | No
 
 
 def _read_stream(
-    name: str, file: IO[bytes], in_folder: bool = False, crowd: Crowd | None = None, haste: Haste | None = None
+    name: str, file: IO[bytes], in_folder: bool = False, crowd: Crowd | None = None, haste: "Haste | None" = None
 ) -> list[Fact]:
     stream = Stream(file)
     head = stream.peek()
@@ -130,7 +132,7 @@ def _read_stream(
 
 
 def _read_log_or_report(
-    name: str, stream: Stream, crowd: Crowd | None = None, haste: Haste | None = None
+    name: str, stream: Stream, crowd: Crowd | None = None, haste: "Haste | None" = None
 ) -> list[Fact]:
     head = stream.peek()
     if name.removesuffix(".gz").endswith(".ipynb") or head.lstrip(b"\xef\xbb\xbf{ \r\n").startswith(b'"cells": ['):

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gpuwhy.logs.collector import Collector
 from gpuwhy.logs.crowd import Crowd
 from gpuwhy.logs.grammar.work import passed_over
-from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.loss_course import LossCourse
 from gpuwhy.logs.skim import Skimmer
 from gpuwhy.logs.stretches import parse_stretch, with_sources
 from gpuwhy.model.event_types import Event
 from gpuwhy.model.facts import Fact, SpoiltLoss
 from gpuwhy.model.findings import Evidence
+
+if TYPE_CHECKING:  # only --jobs pays for importing it
+    from gpuwhy.logs.haste import Haste
 
 
 def read_log(
@@ -21,7 +24,7 @@ def read_log(
     crowd: Crowd | None = None,
     first_line: int = 1,
     numbers: Sequence[int] = (),
-    haste: Haste | None = None,
+    haste: "Haste | None" = None,
 ) -> list[Fact]:
     """`crowd` is shared by the logs of a job that has hundreds. `numbers` are the lines' own, if they were moved.
 

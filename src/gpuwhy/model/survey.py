@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from gpuwhy.model.findings import Report, Step
 
+FEWEST_FAILURES = 3  # of which anything is said to be common
+
 Pairs = tuple[tuple[str, str], ...]
 About = Literal["node", "gpu", "time", "version", "setting"]
 Scheduler = Literal["slurm", "pbs", "lsf", "htcondor"]

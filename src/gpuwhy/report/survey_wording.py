@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from gpuwhy.model.findings import Table
-from gpuwhy.model.survey import Job, Loss, Pattern, Survey
+from gpuwhy.model.survey import FEWEST_FAILURES, Job, Loss, Pattern, Survey
 from gpuwhy.report.wording import counted
 
 _COMPARED = {"node": "nodes", "GPU": "cards", "start time": "started", "version": "versions", "setting": "settings"}
@@ -36,7 +36,7 @@ def the_others(survey: Survey) -> str:
 def nothing_in_common(survey: Survey) -> str:
     """Empty if something is, or if too little is known to tell. It names only what most jobs could be compared by."""
     jobs = survey.jobs
-    if survey.patterns or not 3 <= sum(job.report.failed for job in jobs) < len(jobs):
+    if survey.patterns or not FEWEST_FAILURES <= sum(job.report.failed for job in jobs) < len(jobs):
         return ""
     known = [
         word

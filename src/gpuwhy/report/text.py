@@ -115,11 +115,14 @@ def render_each(named: Sequence[tuple[str, Report]], *, width: int = WIDTH, colo
     return str(screen)
 
 
+def render_for(stream: TextIO, report: Report, headline: str | None = None) -> str:
+    width, height = width_of(stream), height_of(stream)
+    return render(report, width=width, height=height, colour=wants_colour(stream), headline=headline)
+
+
 def write(report: Report, stream: TextIO, *, headline: str | None = None) -> None:
     """Prints the report in the width, colours and encoding that `stream` takes."""
-    page = render(
-        report, width=width_of(stream), height=height_of(stream), colour=wants_colour(stream), headline=headline
-    )
+    page = render_for(stream, report, headline)
     encoding = stream.encoding or "utf-8"
     stream.write(page.encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()
