@@ -149,4 +149,4 @@ def test_two_clusters_may_use_one_id(tmp_path):
     for name, user, log in (("east", "u01", FINISHED), ("west", "u02", raised("KeyError: 1"))):
         write(tmp_path / name, {"sacct.txt": f"JobID|User|NodeList\n5000|{user}|{name}1\n", f"{name}_5000.out": log})
     found = [(job.labels.user, job.labels.nodes, job.report.outcome) for job in survey(tmp_path).jobs]
-    assert sorted(found) == [("u01", ("east1",), "finished"), ("u02", ("west1",), "failed")]
+    assert found == [("u01", ("east1",), "finished"), ("u02", ("west1",), "failed")]

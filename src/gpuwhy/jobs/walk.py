@@ -66,7 +66,7 @@ class Tree:
                 folders |= {os.path.join(os.path.dirname(each.source.source), "") for each in (account, other)}
         if len(folders) < 2:
             return [self]
-        parts = {folder: Tree(()) for folder in (*sorted(folders, key=len, reverse=True), "")}
+        parts = {folder: Tree(()) for folder in (*sorted(folders, key=lambda each: (-len(each), each)), "")}
 
         def part_of(path: str) -> Tree:
             return parts[next(filter(path.startswith, parts))]
