@@ -15,7 +15,7 @@ from gpuwhy import inside
 from gpuwhy.inside.ptracer import identity
 from gpuwhy.launch.hook_variables import hook_variables
 
-STARTS, PAIRS, FAILURES = 100, 3, 300
+STARTS, PAIRS, FAILURES = 100, 5, 300
 MODEL = """
 import statistics, sys, time, torch, transformers
 device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -101,13 +101,15 @@ def time_failures(python, bare, hooked):
     seconds = [float(job.communicate("\n")[0]) for job in jobs]
     usual = statistics.median(seconds[1::2]) - statistics.median(seconds[::2])
     worst = max(seconds[1::2]) - min(seconds[::2])
-    print(f"{FAILURES} failed allocations: {usual:.2f} s more, at worst {worst:.2f} (target: under 1)", flush=True)
+    print(f"{FAILURES} failed allocations: {usual:.2f} s more, at worst {worst:.2f} (target: under 1)")
+    for name, times in (("without the hook", seconds[::2]), ("with it", seconds[1::2])):
+        print(f"  {name}: {', '.join(f'{each:.2f}' for each in times)} s", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("python", metavar="PYTHON", nargs="?", default=sys.executable)
-    parser.add_argument("--seconds", type=float, default=30, help="for the launch-bound step; more give less doubt")
+    parser.add_argument("--seconds", type=float, default=30, help="for the steps: more give less doubt, 0 skips them")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as record:
         bare = {**os.environ, "OMP_NUM_THREADS": "1", "TRANSFORMERS_VERBOSITY": "error"}
@@ -117,7 +119,8 @@ def main():
         time_failures(given.python, bare, hooked)
         if not any(name.startswith("memory.") for name in os.listdir(os.path.join(record, "inside"))):
             sys.exit("the hook took no census")
-        subprocess.run([given.python, "-c", MODEL + STEPS, str(given.seconds)], env=hooked, check=True)
+        if given.seconds:
+            subprocess.run([given.python, "-c", MODEL + STEPS, str(given.seconds)], env=hooked, check=True)
 
 
 if __name__ == "__main__":
