@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuwhy.engine.verdict import diagnose
 from gpuwhy.host.live import live_facts
-from gpuwhy.inside.imports import after_import
+from gpuwhy.inside.imports import after_import, forget
 from gpuwhy.inside.memory import saved_hooks
 from gpuwhy.inside.memory.watch import Watch, is_supported
 from gpuwhy.logs.inputs import read_text
@@ -47,8 +47,10 @@ def load(shell: Any) -> None:
 
 def unload(shell: Any) -> None:
     shell.events.unregister("post_run_cell", _after_cell)
+    forget(saved_hooks.watch)
+    forget(_watch)
     while _watches:
-        _watches.pop().is_on = False
+        _watches.pop().detach()
 
 
 def _watch(framework: Any) -> None:

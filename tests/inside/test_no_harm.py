@@ -134,3 +134,25 @@ def test_the_hook_imports_nothing_else_of_gpuwhy_s():
     sources = {path: path.read_text() for path in Path(inside.__file__).parent.rglob("*.py")}
     forbidden = r"(?m)^\s*(?:from|import) (?:gpuwhy|torch|jax|numpy)\b"
     assert len(sources) > 10 and not [path for path, text in sources.items() if re.search(forbidden, text)]
+
+
+@pytest.mark.slow
+def test_a_cycle_among_the_failed_frames_stays_young_enough_to_be_collected(jobs):
+    jobs.write("""
+        import fake_card, gc, torch, torch._dynamo, weakref
+        fake_card.plug(8)
+        model = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(3000)))
+        def step():
+            cycle = [torch.ones(1 << 20)]
+            cycle.append(cycle)
+            watched = weakref.ref(cycle[0])
+            try:
+                torch.ones(1 << 24)
+            except RuntimeError:
+                return watched
+        gc.collect()
+        watched = step()
+        gc.collect(1)  # among so many old objects, Python may never come to a full collection
+        print(watched() is None, gc.isenabled())
+    """)
+    assert both_ways(jobs) == "True True\n"

@@ -46,3 +46,10 @@ def test_the_traceback_of_an_earlier_cell_and_the_way_out_that_is_given(cell):
 
     cell("import gc; gc.collect()")
     assert [kind for kind, _ in cell(work)] == ["execute_result"]
+
+
+def test_unloading_leaves_nothing_behind(cell):
+    state = "print(type(torch.cuda.OutOfMemoryError.__init__).__name__, 'gpuwhy' in repr(sys.meta_path))"
+    assert cell(f"import sys; {state}")[0][1]["text"] == "function True\n"
+    cell("%reload_ext gpuwhy\n%unload_ext gpuwhy")
+    assert cell(state)[0][1]["text"] == "wrapper_descriptor False\n"

@@ -23,6 +23,13 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
         sys.meta_path.insert(0, FINDER)
 
 
+def forget(callback: Callable[[Any], None]) -> None:
+    for callbacks in _waiting.values():
+        callbacks[:] = [each for each in callbacks if each is not callback]
+    if not any(_waiting.values()) and FINDER in sys.meta_path:
+        sys.meta_path.remove(FINDER)
+
+
 def _announce(name: str) -> None:
     for callback in _waiting.pop(name, ()):
         with shielded:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import gc
 import re
 import sys
 import time
@@ -35,7 +36,8 @@ class Watch:
         self._started, self._spent = time.monotonic(), 0.0
         self._counted: str | None = None  # the message of the failure that the latest census is of
         self._busy = _thread.allocate_lock()
-        self.is_on = True
+        self._is_on = True
+        self._restore: Callable[[], None] = lambda: None
 
     def attach(self) -> None:
         known = (loaded_class(*name) for name in _ERRORS[self._framework.__name__])
@@ -46,7 +48,7 @@ class Watch:
 
         def count(error: BaseException) -> None:
             with shielded:
-                if self.is_on and self._spent < _SECONDS + (time.monotonic() - self._started) * _SHARE:
+                if self._is_on and self._spent < _SECONDS + (time.monotonic() - self._started) * _SHARE:
                     self._count(error, stack_of(sys._getframe(1).f_back), is_live=True)
 
         # torch.compile traces the making of an error that the job raises itself, and could not trace a census.
@@ -57,7 +59,15 @@ class Watch:
                 make(error, *arguments, **named)
                 count(error)
 
-        kind.__init__ = make_and_count
+        def restore() -> None:
+            if kind.__init__ is make_and_count:  # or else another tool has wrapped it since
+                kind.__init__ = make
+
+        kind.__init__, self._restore = make_and_count, restore
+
+    def detach(self) -> None:
+        self._is_on = False
+        self._restore()
 
     def after(self, error: BaseException | None) -> None:
         """For an error that nothing caught: one that there was no time for, or of another class."""
@@ -71,12 +81,16 @@ class Watch:
         is_new = is_live or message != self._counted
         if not (frames and is_new and re.search(_OUT_OF_MEMORY, message) and self._busy.acquire(False)):
             return
-        start = time.monotonic()
+        start, collects = time.monotonic(), gc.isenabled()
+        # Collections now would age the failed step's frames, and a cycle among them would then keep its tensors.
+        gc.disable()
         try:
             census = import_module(f".{self._framework.__name__}_census", __package__)
             self._deliver({"message": message, **census.take(self._framework, message, frames, is_live)})
             self._counted = message
         finally:
+            if collects:
+                gc.enable()
             self._spent += time.monotonic() - start
             self._busy.release()
 
