@@ -390,3 +390,38 @@ def test_jax_through_its_live_arrays(jobs):
 
     assert verdict.largest == ("growth", "samples", jobs.line("samples.append"))
     assert [verdict.total(kind) for kind in ("growth", "weights", "optimizer")] == [80 * MIB, 4 * MIB, 8 * MIB]
+
+
+@pytest.mark.parametrize("cache", ["functools.cache", "functools.lru_cache(maxsize=128)"])
+def test_the_results_of_a_memoised_function(jobs, cache):
+    verdict = Verdict(jobs, f"""
+        import functools
+        @{cache}
+        def mask_for(length):
+            return torch.ones(length, 1024)
+        for length in range(1000, 1100):
+            mask_for(length).sum()
+    """)  # fmt: skip
+    assert (verdict.kind, verdict.largest) == ("growth", ("growth", "mask_for", jobs.line(cache)))
+    assert "in the cache of its results" in verdict.summary and "lru_cache(maxsize=1)" in verdict.fixes[0]
+
+
+@pytest.mark.parametrize(("classes", "rows", "are_the_most"), [(8000, 1200, True), (10, 8000, False)])
+def test_the_logits_of_a_frozen_head(jobs, classes, rows, are_the_most):
+    verdict = Verdict(jobs, f"""
+        class Model(Net):
+            def forward(self, x):
+                logits = super().forward(x)
+                return nn.functional.cross_entropy(logits, torch.zeros(len(x), dtype=torch.long))
+        model = Model()
+        model.head = nn.Linear(64, {classes}).requires_grad_(False)
+        train(model, {rows})
+    """)  # fmt: skip
+    assert (verdict.kind, verdict.largest[1] == "head") == ("activations", are_the_most)
+    assert ("in the logits of `head`" in verdict.summary) == are_the_most
+    assert any("loss in chunks" in fix for fix in verdict.fixes[:2]) == are_the_most
+
+
+def test_what_a_layer_holds_without_gradients_is_put_down_to_it(jobs):
+    verdict = Verdict(jobs, "with torch.no_grad(): Net()(torch.ones(36000, 64))")
+    assert verdict.largest[:2] == ("activations", "blocks.*.mlp")

@@ -29,3 +29,14 @@ def named_modules(model: Any) -> Iterator[tuple[str, Any]]:
             if id(child) not in seen:
                 seen.add(id(child))
                 found.append((prefix if name in _WRAPPERS else f"{prefix}.{name}".lstrip("."), child))
+
+
+def from_the_last(model: Any) -> Iterator[Any]:
+    """Each module before its parts, and the part that was added last first."""
+    pending, seen = [model], {id(model)}
+    while pending:
+        module = pending.pop()
+        yield module
+        parts = [child for _, child in children(module) if id(child) not in seen]
+        seen.update(map(id, parts))
+        pending += parts

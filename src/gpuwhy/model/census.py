@@ -20,6 +20,8 @@ class Held(NamedTuple):
     steps: int | None = None  # a counter of the job's that its length has kept up with
     models: int | None = None  # how many, if it is those that it holds
     in_traceback: bool = False  # only an earlier exception holds it
+    is_memoised: bool = False  # `name` is a function, whose results functools keeps
+    is_logits: bool = False  # `name` is the model's head, and these are its scores and what a loss makes of them
 
 
 class Model(NamedTuple):

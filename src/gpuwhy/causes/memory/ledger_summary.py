@@ -61,6 +61,8 @@ def _kept(held: Held) -> str:
     if held.models:
         return f"{_named(held)} holds {size} in {held.models:,} models, and is added to there"
     tensors = f"{held.tensors:,} tensors" if held.tensors > 1 else f"one tensor of shape {_shape(held.shape)}"
+    if held.is_memoised:
+        return f"{_named(held)} holds {size} in {tensors}, in the cache of its results"
     grew = ", and grew every step" if held.steps else ", and is added to there" if held.kind == "growth" else ""
     return f"{_named(held)} holds {size} in {tensors}{grew}"
 
@@ -97,5 +99,7 @@ def _activations(ledger: Ledger) -> str:
     named = [each for each in ledger.held if each.kind == "activations" and each.name not in (None, FAILED_CALL)]
     if named and named[0].passes:
         return f"{_named(named[0])} holds {show_size(named[0].bytes)} of activations, of {named[0].passes:,} passes"
-    most = f" ({show_size(named[0].bytes)} in `{named[0].name}`)" if named and named[0].bytes > held / 5 else ""
-    return f"activations hold {show_size(held)}{most}{given}"
+    if not named or named[0].bytes <= held / 5:
+        return f"activations hold {show_size(held)}{given}"
+    part = f"{'the logits of ' * named[0].is_logits}`{named[0].name}`"
+    return f"activations hold {show_size(held)} ({show_size(named[0].bytes)} in {part}){given}"

@@ -29,6 +29,8 @@ def release_what_is_kept(situation: Situation) -> Step | None:
         return Step(f"keep str(error) in {name}, not the exception, and retry outside the except block; {frees}")
     if "notebook" in situation.places and re.fullmatch(r"Out|_oh|_+|_\d+", held.name or ""):
         return Step(f"the notebook keeps each cell's result: drop those, and {frees}", "%reset -f out")
+    if held.is_memoised:
+        return Step(f"{at}bound the cache of {name}, as with functools.lru_cache(maxsize=1), or remove it; {frees}")
     if held.kind == "kept_graph":
         return Step(
             f"{at}keep {name} free of its graph: store x.detach(), or x.item() for a number; if no backward pass "
@@ -144,6 +146,19 @@ def find_the_batch(situation: Situation) -> Step | None:
     )
 
 
+def spare_the_logits(situation: Situation) -> Step | None:
+    ledger = situation.ledger
+    held = ledger and ledger.largest("activations")
+    if not (ledger and held and held.is_logits) or held.bytes < ledger.total("activations") / 2:
+        return None
+    how = (
+        "take the loss in chunks of rows, each under torch.utils.checkpoint, or with a fused linear cross entropy"
+        if ledger.census.records_gradients is not False
+        else "apply the head only to the positions that you need, or to a chunk of them at a time"
+    )
+    return Step(f"the logits, {held.shape[-1]:,} for each position, take {show_size(held.bytes)}: {how}")
+
+
 def _with_prove(situation: Situation, text: str, sought: str) -> Step:
     command = advice.prove(situation.incident)
     return Step(f"{text}; prove finds {sought}", command) if command else Step(text)
@@ -151,5 +166,5 @@ def _with_prove(situation: Situation, text: str, sought: str) -> Step:
 
 RECIPES = (
     release_what_is_kept, shrink_the_state, shrink_the_weights, shrink_the_cache, stop_recording,
-    differentiate_in_parts, split_the_input, find_the_batch,
+    differentiate_in_parts, split_the_input, find_the_batch, spare_the_logits,
 )  # fmt: skip

@@ -71,7 +71,7 @@ class Graphs:
             parameter = _parameter_behind(before)
             if parameter is not None:
                 graph.uses[parameter] += 1
-                modules.add(_part_of_model(self._modules.get(parameter, "")))
+                modules.add(part_of_model(self._modules.get(parameter, "")))
             elif before is not None:
                 earlier.append(before)
         if modules:
@@ -105,7 +105,7 @@ def _parameter_behind(node: Any) -> int | None:
     return id(node.variable) if type(node).__name__ == "AccumulateGrad" else None
 
 
-def _part_of_model(module: str) -> str:
+def part_of_model(module: str) -> str:
     """`transformer.h.*.mlp` for `transformer.h.11.mlp.c_fc`."""
     if module[:1].isdigit():  # of a plain Sequential
         return "layer " + module.partition(".")[0]

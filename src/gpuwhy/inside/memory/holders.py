@@ -6,6 +6,7 @@ import gc
 import re
 import sys
 from collections import deque
+from functools import _lru_cache_wrapper
 from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any, Callable, Collection, Iterable, Iterator, NamedTuple, Sequence
 
@@ -34,6 +35,7 @@ class Place(NamedTuple):
     length: int = 0  # of that collection
     role: str | None = None  # "cache", "weights" or "traceback"
     outlasts_calls: bool = False  # it is an attribute of a module
+    memoises: CodeType | None = None  # the function whose results functools keeps there
 
 
 class Holders:
@@ -141,7 +143,7 @@ def _named(namespace: dict[Any, Any], place: Place) -> Iterator[tuple[Any, Place
         if name[:2] != "__" or name in ("__", "___"):
             path = f"{place.name}.{'*' if name.isdigit() else name}".lstrip(".")
             role = place.role or ("cache" if _CACHE.search(name) else None)
-            yield namespace[name], Place(place.name if place.is_whole else path, *place[1:5], role, place[6])
+            yield namespace[name], Place(place.name if place.is_whole else path, *place[1:5], role, *place[6:])
 
 
 def _of_object(value: Any, place: Place) -> Iterator[tuple[Any, Place]]:
@@ -159,6 +161,8 @@ def _of_object(value: Any, place: Place) -> Iterator[tuple[Any, Place]]:
     else:  # slots, and the parts of built-in types, such as an exception's traceback and what lru_cache keeps
         named = {id(attributes(value)), id(type(value)), *map(id, own.values())}
         parts = [each for each in gc.get_referents(value) if id(each) not in named]
+        if type(value) is _lru_cache_wrapper and type(own.get("__wrapped__")) is FunctionType:
+            place = place._replace(is_whole=True, memoises=own["__wrapped__"].__code__)
         whole = place._replace(is_whole=True, length=len(parts)) if len(parts) > _MANY_PARTS else place
         yield from ((each, whole) for each in parts)
     yield from _named(own, place)

@@ -14,7 +14,7 @@ from ..frames import frames_of, stack_of
 from ..models import outermost
 from ..objects import attributes, is_a, living, variables
 from ..own_code import is_own
-from .graphs import Graph, Graphs
+from .graphs import Graph, Graphs, part_of_model
 from .holders import Holders, Place
 from .source_lines import Line, Source
 from .tally import Block, Tally, steps_kept_up_with
@@ -164,19 +164,28 @@ class _Census:
         for place, line, graph in of_this_step:
             if graph.passes >= _MANY_PASSES and _adds(line):  # a sum of losses, which is yet to be differentiated
                 tally.claim("activations", place.name, graph.blocks, line, passes=graph.passes)
-        for graph in (*(graph for _, _, graph in of_this_step), graphs.walk(self._graph_roots(self._tensors))):
+        awaiting = [*(graph for _, _, graph in of_this_step), graphs.walk(self._graph_roots(self._tensors))]
+        running = {place: self._blocks_of(held[place]) for place in held if self._is_running(place)}
+        at_work = [block for blocks in (*(graph.blocks for graph in awaiting), *running.values()) for block in blocks]
+        for model in self._models:
+            tally.claim("activations", *model.logits_among(at_work), is_logits=True)
+        for graph in awaiting:
             for module, blocks in graph.by_module():
                 tally.claim("activations", module, blocks)
         for place, line, _ in of_this_step:
             own = line if line and is_own(line.file) else None
             tally.claim("activations", own and place.name, self._blocks_of(held[place]), own)
-        self._claim_the_rest([each for place in held if self._is_running(place) for each in held[place]], graphs)
+        self._claim_the_rest(running, graphs)
 
     def _claim_as_kept(self, place: Place, tensors: list[Any], line: Line | None, graph: Graph) -> bool:
         """False for what belongs to the step that failed."""
         tally, blocks = self._tally, self._blocks_of(tensors)
         if place.role == "traceback":
             tally.claim("kept", place.name, [*blocks, *graph.blocks], in_traceback=True)
+            return True
+        if place.memoises:
+            defined = Line(place.memoises.co_filename, place.memoises.co_firstlineno)
+            tally.claim("growth", place.name, [*blocks, *graph.blocks], defined, is_memoised=True)
             return True
         if place.role:
             tally.claim(place.role, place.name if place.role == "cache" else None, blocks)
@@ -199,9 +208,11 @@ class _Census:
             tally.claim("kept", place.name.partition("[")[0], blocks, line)
         return False
 
-    def _claim_the_rest(self, running: list[Any], graphs: Graphs) -> None:
+    def _claim_the_rest(self, running: dict[Place, list[Block]], graphs: Graphs) -> None:
         tally = self._tally
-        tally.claim("optimizer" if self._is_stepping else "activations", None, self._blocks_of(running))
+        for place, blocks in running.items():
+            module = self._module_at(place.frame or 0)
+            tally.claim("optimizer" if self._is_stepping else "activations", module and part_of_model(module), blocks)
         in_a_graph = (each for each in self._tensors if self._nodes[id(each)] is not None)
         tally.claim("activations", None, self._blocks_of(in_a_graph))
         tally.claim("activations" if self._backward else "other", None, self._blocks_of(self._tensors))
@@ -237,9 +248,13 @@ class _Census:
         if not self._calls:
             return {}
         inputs = (self._blocks.field(each, "shape") for each in self._inputs() if is_a(each, self._torch.Tensor))
-        innermost = variables(self._frames[self._calls[-1]]).get("self")
-        names = (model.names.get(id(innermost)) for model in self._models)
-        return {"module": next(filter(None, names), None), "input_shape": tuple(next(filter(None, inputs), ()))}
+        return {"module": self._module_at(len(self._frames)), "input_shape": tuple(next(filter(None, inputs), ()))}
+
+    def _module_at(self, frame: int) -> str | None:
+        """The name of the innermost module whose call that frame is in."""
+        calls = [at for at in self._calls if at <= frame]
+        module = variables(self._frames[calls[-1]]).get("self") if calls else None
+        return next(filter(None, (model.names.get(id(module)) for model in self._models)), None)
 
 
 def _adds(line: Line | None) -> bool:

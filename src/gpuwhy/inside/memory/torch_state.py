@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any, Iterable, Sequence
 
-from ..models import named_modules
+from ..models import from_the_last, named_modules
 from ..objects import attributes, class_name, is_a, mro_of
 from .tally import Block
 from .torch_blocks import Blocks
 
+_FEWEST_CLASSES, _WIDENING = 1000, 4  # of a head whose scores can outweigh the layers before it
 _OPTIONS = ("momentum", "amsgrad", "centered", "fused")
 
 
@@ -20,6 +21,7 @@ class Model:
         self.parameters: dict[int, Any] = {}
         self.module_of: dict[int, str] = {}
         self.weights: list[Block] = []
+        self._linear: dict[int, tuple[int, int]] = {}  # each such layer's inputs and outputs, by its id
         for name, part in named_modules(module):
             own = attributes(part)
             for parameter in own.get("_parameters", {}).values():
@@ -27,6 +29,8 @@ class Model:
                     self.parameters[id(parameter)] = parameter
                     self.module_of.setdefault(id(parameter), name)
             self.weights += blocks.within(own.get("_buffers"))
+            if name and type(own.get("in_features")) is int and type(own.get("out_features")) is int:
+                self._linear[id(part)] = own["in_features"], own["out_features"]
         self.weights += [block for parameter in self.parameters.values() for block in weights_of(parameter, blocks)]
         self.is_training = attributes(self.unwrapped[-1]).get("training") is not False
 
@@ -47,6 +51,18 @@ class Model:
     def trained_bytes(self) -> int:
         trained = (each for each in self.parameters.values() if self._blocks.field(each, "requires_grad"))
         return sum(self._blocks.size(parameter)[1] for parameter in trained)
+
+    def logits_among(self, blocks: Iterable[Block]) -> tuple[str | None, list[Block]]:
+        """With the head's name. They are known by their width: a frozen or tied head leaves no mark in a graph."""
+        head = next((id(part) for part in from_the_last(self.unwrapped[0]) if id(part) in self._linear), None)
+        if head is None:
+            return None, []
+        inputs, classes = self._linear[head]
+        is_shared = any(classes in sizes for layer, sizes in self._linear.items() if layer != head)
+        if is_shared or classes < max(_FEWEST_CLASSES, _WIDENING * inputs):
+            return None, []
+        scores = [each for each in blocks if each.shape[-1:] == (classes,) and each.shape != (inputs, classes)]
+        return self.names[head], scores
 
     def bucket_bytes(self) -> int:
         """DDP keeps a second copy of the gradients, where Python cannot see it."""
