@@ -279,9 +279,35 @@ HEALTHY = {
 }  # fmt: skip
 
 
+_ROOTS = """
+    x = torch.rand(6, 2)
+    x[5] = 0
+    x = x / x.sum(1, keepdim=True)
+    x[2, 0] = {cell}
+    x = x.sqrt()
+    for row in x:
+        assert not row.sum().isnan()
+"""
+_PRINTS_A_NAN = """
+    model = net(only=nn.Linear(2, 1))
+    def loss_of(step):
+        print((torch.tensor(0.0) / (step < {first})).item())
+        return model(torch.ones(2)).sum()
+    train(model, loss_of)
+    int(math.nan)
+"""
+# By name: the job, its confidence, and words of its summary.
+DOUBTFUL = {
+    "two_sources": (_ROOTS.format(cell=-1), "likely", "but sqrt, at two_sources.py:"),
+    "one_source": (_ROOTS.format(cell=1), "certain", "div divided by zero"),
+    "printed_at_each_step": (_PRINTS_A_NAN.format(first=0), "likely", "div divided by zero"),
+    "printed_last": (_PRINTS_A_NAN.format(first=5), "certain", "div divided by zero"),
+}
+
+
 @pytest.fixture(scope="module")
 def checked(framework_python, tmp_path_factory):
-    sources = {name: case[0] for name, case in BAD.items()} | INNOCENT | HEALTHY
+    sources = {name: case[0] for name, case in (BAD | DOUBTFUL).items()} | INNOCENT | HEALTHY
     return CheckedJobs(framework_python("torch"), tmp_path_factory.mktemp("numbers"), sources, "index,numeric")
 
 
@@ -301,6 +327,12 @@ def test_the_origin_is_named_with_its_place(checked, name):
 
 def test_a_gradient_is_followed_into_the_weights_and_the_next_loss(checked):
     assert checked.finding("gradient").summary.endswith("the weights (`first.weight`); the job noticed it at step 3")
+
+
+@pytest.mark.parametrize("name", DOUBTFUL)
+def test_a_value_that_may_be_another_than_the_fatal_one_is_not_certain(checked, name):
+    finding = checked.finding(name)
+    assert finding.confidence == DOUBTFUL[name][1] and DOUBTFUL[name][2] in finding.summary
 
 
 @pytest.mark.parametrize("name", INNOCENT)

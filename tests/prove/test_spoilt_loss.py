@@ -80,3 +80,21 @@ def test_a_healthy_record_is_still_refused(project):
 def test_a_nan_whose_origin_cannot_be_looked_for_is_not_proven(project):
     proof = project.prove(project.write(f"    spoilt = True{LOOP}").record())
     assert proof.status == 1 and len(project.journal) == 2
+
+
+@pytest.mark.parametrize("spoilt", [True, False])
+def test_with_no_argument_it_is_the_latest_failure_too(project, spoilt):
+    project.write("    raise KeyError('older')").record()
+    project.write(f"    spoilt = {spoilt}{LOOP}").record()
+    assert ("failure: step 20 loss nan" in project.call("--yes").stderr) == spoilt
+
+
+@pytest.mark.slow
+def test_a_rerun_that_resumes_from_the_failed_runs_nan_proves_nothing_of_that_run(project, framework_python):
+    resumes = "    if turn: model.load_state_dict(torch.load('last.pt'))\n    optimizer ="
+    project.write(TRAINING.replace("    optimizer =", resumes) + "    torch.save(model.state_dict(), 'last.pt')")
+    project.words[0] = framework_python("torch")
+    proof = project.prove(project.record())
+    assert proof.status == 1 and "a checkpoint that the failed run wrote" in proof.row("checks on")["showed"]
+    project.write(TRAINING.replace("    optimizer =", resumes).replace("turn == 0", "True"))
+    assert "held NaN before any operation" in project.prove(project.record()).report["findings"][0]["summary"]

@@ -114,3 +114,15 @@ def test_a_job_that_stops_itself_is_traced_and_explain_says_the_same(project, fr
     assert (proof.status, finding["where"]["line"], len(proof.report["experiments"])) == (0, 5, 2)
     seen = next(each["source"] for each in finding["evidence"] if "numeric." in each["source"])
     assert explained(os.path.dirname(os.path.dirname(seen)))["findings"] == [finding]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("lookup", "cause"),
+    [("x[ids]", "code.index"), ("x.gather(0, ids)", "code.index"), ("x.take(ids)", "code.index"), ("x[9]", "not_gpu")],
+)
+def test_an_index_that_the_cpu_refuses_is_looked_for_too(project, framework_python, lookup, cause):
+    project.write(f"    import torch\n    x, ids = torch.ones(4), torch.tensor([1, 9])\n    {lookup}")
+    project.words[0] = framework_python("torch")
+    finding = project.prove_command().report["findings"][0]
+    assert finding["cause"] == cause and finding["summary"].startswith("index 9") == (cause == "code.index")

@@ -1,5 +1,7 @@
 """Puts a bad index, or the origin of a bad number, into one sentence."""
 
+import os
+
 from gpuwhy.diagnosis.index_role import role_of, table_of
 from gpuwhy.model.bad_values import BadIndex, BadNumber, Reason
 
@@ -92,6 +94,9 @@ def _outcome(bad: BadNumber) -> str:
             parts.append(f"it reached {_usual(arrival.operation)}{later}")
         elif later:
             parts.append(f"the job noticed it{later}")
+    if rival := bad.rival:
+        place = f", at {os.path.basename(rival.file)}:{rival.line}," if rival.file else ""
+        parts.append(f"but {_usual(rival.operation)}{place} made more NaNs in that tensor, and those may be the ones")
     return "".join(f"; {part}" for part in parts)
 
 

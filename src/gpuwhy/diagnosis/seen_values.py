@@ -37,7 +37,7 @@ class SeenIndex(NamedTuple):
 class SeenNumber(NamedTuple):
     path: str
     bad: BadNumber
-    is_sure: bool  # that this is the value of which the job complained
+    is_sure: bool  # that this is the value of which the job complained, and that this operation made it
 
 
 def can_be_checked(incident: Incident) -> bool:
@@ -77,10 +77,11 @@ def seen_number(incident: Incident) -> SeenNumber | None:
     from gpuwhy.model import bad_values
 
     looks = [(path, bad, bad.arrival) for path, bad in incident.looks(bad_values.BadNumber) if bad.arrival]
-    judged = [(path, bad, _number_was_fatal(incident, arrival)) for path, bad, arrival in looks]
+    judged = [(path, bad, _number_was_fatal(incident, arrival, bad.weight)) for path, bad, arrival in looks]
     fatal = [SeenNumber(path, bad, is_sure) for path, bad, is_sure in judged if is_sure is not None]
     if ran_on(incident):  # of the values that it printed, only one in the weights is sure to be the loss's
         fatal = [each._replace(is_sure=bool(each.bad.weight)) for each in fatal]
+    fatal = [each._replace(is_sure=each.is_sure and each.bad.rival is None) for each in fatal]
     if fatal and all(each.bad.reason == "peer" for each in fatal):  # the rank that made it may not have lived to fail
         fatal += [SeenNumber(path, bad, fatal[0].is_sure) for path, bad, _ in looks if bad.weight]
     return min(fatal, key=lambda each: (each.bad.reason == "peer", not each.is_sure, each.bad.step or 0), default=None)
@@ -93,7 +94,7 @@ def _index_was_fatal(incident: Incident, bad: BadIndex) -> bool:
     return is_its_error and _failed_in(incident, bad.file, bad.line)
 
 
-def _number_was_fatal(incident: Incident, arrival: Arrival) -> bool | None:
+def _number_was_fatal(incident: Incident, arrival: Arrival, spoilt_weight: str | None) -> bool | None:
     """True if it was, False if it only may have been, and None if the job failed for another reason."""
     is_its_error = incident.symptom in ("not_finite", "numeric_assert") or re.search(OF_NUMBERS, incident.errors)
     is_there = _failed_in(incident, arrival.file, arrival.line)
@@ -101,7 +102,8 @@ def _number_was_fatal(incident: Incident, arrival: Arrival) -> bool | None:
         return True if arrival.on_gpu or is_its_error or "code.numeric" in incident.priors else None
     if arrival.stop_line and _stopped_itself(incident, arrival.file, arrival.stop_line):
         return True
-    return (is_there or arrival.how in ("scalar", "weights")) if is_its_error else None
+    is_news = arrival.how == "weights" or (arrival.how == "scalar" and bool(spoilt_weight or not arrival.was_outlived))
+    return (is_there or is_news) if is_its_error else None
 
 
 def _may_be_an_assertion(incident: Incident) -> bool:

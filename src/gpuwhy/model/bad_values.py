@@ -57,6 +57,15 @@ class Arrival(NamedTuple):
     line: int | None = None
     stop_line: int | None = None  # the assert, raise or exit that follows, if the code there tests for such numbers
     on_gpu: bool = False
+    was_outlived: bool = False  # the job had read such a value there in an earlier step, and gone on
+
+
+class Rival(NamedTuple):
+    """A later operation that made more NaNs in the same tensor."""
+
+    operation: str = ""
+    file: str | None = None
+    line: int | None = None
 
 
 class BadNumber(NamedTuple):
@@ -78,6 +87,7 @@ class BadNumber(NamedTuple):
     growth: str | None = None  # by what factor the weights had just grown, if they were diverging
     learning_rate: str | None = None
     arrival: Arrival | None = None  # None if it turned out harmless
+    rival: Rival | None = None
 
     @property
     def is_diverging(self) -> bool:

@@ -10,7 +10,7 @@ from gpuwhy.diagnosis.ranker import is_at_least
 from gpuwhy.engine.verdict import diagnose, ranking
 from gpuwhy.model.facts import Assessment, Command, Fact, Look, Support
 from gpuwhy.model.findings import Evidence, Report, Where
-from gpuwhy.prove.failure import KERNEL_FAULTS
+from gpuwhy.prove.failure import KERNEL_FAULTS, Failure
 from gpuwhy.prove.job import Job
 from gpuwhy.prove.reserved_cards import Cards
 from gpuwhy.prove.trial import Trial
@@ -41,8 +41,10 @@ class Reading(NamedTuple):
 
 
 class Case:
-    def __init__(self, job: Job, cards: Cards, control: Trial) -> None:
+    def __init__(self, job: Job, cards: Cards, control: Trial, sought: Failure | None = None) -> None:
+        """`sought` is the failure that the control was to reproduce."""
         assert control.failure
+        self.sought = sought or control.failure
         self.job, self.cards, self.control, self.failure = job, cards, control, control.failure
         self.assessments: dict[str, Assessment] = {}
         self._disproved: dict[str, Assessment] = {}  # by the runs, whatever the logs say

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from gpuwhy.diagnosis.incident import Incident
-from gpuwhy.model.facts import Fault
+from gpuwhy.model.facts import Fault, SpoiltLoss
 from gpuwhy.model.findings import Evidence
 from gpuwhy.model.symptoms import Symptom
 from gpuwhy.prove.spoilt_loss import EMITTER
@@ -22,6 +22,7 @@ class Failure(NamedTuple):
     place: tuple[str, int | None] | None  # the innermost frame of the user's own code
     root: Symptom  # what lies behind the error, where a side log tells
     source: Evidence
+    began_finite: bool = False  # of a loss that has stayed non-finite
 
     def is_same(self, other: "Failure") -> bool:
         if (self.error, self.place) == (other.error, other.place):
@@ -41,7 +42,8 @@ class Failure(NamedTuple):
 def failure_of(incident: Incident) -> Failure:
     frame, reported = incident.user_frame, incident.reported
     place = (os.path.basename(frame.file), frame.line) if frame else None
-    return Failure(_error(reported), place, incident.symptom, reported.source)
+    printed = any(each.before is not None for each in incident.all(SpoiltLoss))
+    return Failure(_error(reported), place, incident.symptom, reported.source, printed)
 
 
 def _error(fault: Fault) -> tuple[str | None, ...]:

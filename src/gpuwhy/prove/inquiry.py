@@ -47,7 +47,7 @@ class Inquiry:
         try:
             shortage = own_shortage(self._earlier) if self._earlier else None
             if control := (shortage.trial if shortage else self._reproduce()):
-                self.case = Case(self.job, self.bench.cards, control)
+                self.case = Case(self.job, self.bench.cards, control, self.failure)
                 self._rule_out()
                 self._reserve(control)
                 if shortage := shortage or own_shortage(control):

@@ -24,7 +24,7 @@ from gpuwhy.record.side_logs import without_inherited
 def prove(path: str | None, words: Sequence[str], budget_seconds: float, agreed: bool, python: str | None) -> Result:
     """`path` is a record or a log. Only a record, or `words`, ever gives a command to run."""
     caller = without_inherited(given_variables())
-    folder = find_record(path) if path else None if words else store.latest_failure()
+    folder = find_record(path) if path else None if words else store.latest_failure(spoilt_loss.is_why_it_is_rerun)
     failure = earlier = None
     if folder and not words:
         job = job_of_record(folder.absolute(), caller, budget_seconds)

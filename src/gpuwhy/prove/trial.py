@@ -72,6 +72,8 @@ class Trial:
         if nan_fails and (spoilt := spoilt_loss.as_the_failure(self.facts, self.incident, hooked)):
             self.facts, self.incident = spoilt, incident_of(spoilt)
         self.failure: Failure | None = failure_of(self.incident) if self.incident else None
+        if self.failure and any(each.where.step for each in hooked):  # the hook counts from this process's start
+            self.failure = self.failure._replace(began_finite=True)
         if self.failure is None and self.record.status:  # as when it ends in KeyboardInterrupt
             status = Evidence(str(folder), None, f"the job ended with status {self.record.status}")
             self.failure = Failure((status.text,), None, "child_failed", status)

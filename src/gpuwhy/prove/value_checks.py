@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from gpuwhy import inside
 from gpuwhy.causes.registry import CAUSES
-from gpuwhy.diagnosis.seen_values import OF_NUMBERS, can_be_checked
+from gpuwhy.diagnosis.incident import Incident
+from gpuwhy.diagnosis.seen_values import OF_NUMBERS, can_be_checked, seen_number
 from gpuwhy.inside.values import INDICES, NUMBERS
 from gpuwhy.model.bad_values import ChecksMade
 from gpuwhy.model.facts import Assessment, Look
@@ -20,6 +21,8 @@ _LABELS = {INDICES: "indices", NUMBERS: "numbers"}
 _SLOWDOWN = {INDICES: 5, NUMBERS: 15}
 _FIRST = 100  # a promise that puts it before any other experiment
 _LAST_LINES = 12
+# As gather, scatter and subscripts put it, often of indices that were kept on the CPU for a tensor on the GPU.
+_REFUSED_ON_THE_CPU = r"index -?\d+ is out of bounds for dimension|tried to access index|out of DATA bounds"
 _OWN_ERRORS = ("ordinary_error", "unclear_error", "child_failed")
 
 
@@ -28,6 +31,8 @@ def value_checks(case: Case) -> Iterator[Experiment]:
         return
     if _stopped_for_a_number(case):
         yield _experiment([NUMBERS], (), _FIRST)
+    elif case.incident.symptom in _OWN_ERRORS and re.search(_REFUSED_ON_THE_CPU, case.incident.errors):
+        yield _experiment([INDICES], (), _FIRST)
     elif kinds := [kind for kind, cause in _CAUSES.items() if case.weight(cause)]:
         causes = tuple(_CAUSES[kind] for kind in kinds)
         if any(case.points_at(cause, "supported") for cause in causes) or case.incident.symptom in ASSERTIONS:
@@ -63,6 +68,11 @@ def _read(case: Case, trial: Trial) -> Reading | None:
         return Reading("nothing: the checks reached no process with PyTorch 2.0 or later")
     if trial.incident is None or trial.failure is None:
         return None
+    if weight := _spoilt_from_the_start(case, trial.incident):
+        resumed = "if it resumes from a checkpoint that the failed run wrote, move that away, and prove again"
+        return Reading(
+            f"another failure: {weight} held NaN as it began, unlike in the failed run; {resumed}", looks=made
+        )
     for cause in _CAUSES.values():
         found = CAUSES[cause].assess(trial.incident)
         if found.where is None:
@@ -71,9 +81,19 @@ def _read(case: Case, trial: Trial) -> Reading | None:
             return Reading(f"another failure: {found.summary}", looks=made)
         if found.support == "shown":
             return Reading(found.summary, measured=True)
+        if cause == _CAUSES[NUMBERS] and trial.incident.symptom == "not_finite":  # only the operation is in doubt
+            return Reading(f"perhaps this: {found.summary}", measured=True)
         return Reading(f"perhaps this: {found.summary}", (Assessment(cause, *found[:3]),), clearer=True)
     is_same = trial.failure.is_same(case.failure)
     return Reading("no bad value in PyTorch's own operations explains the failure", looks=made) if is_same else None
+
+
+def _spoilt_from_the_start(case: Case, incident: Incident) -> str | None:
+    """The weight that was, in a rerun of a job whose loss had been finite at first."""
+    seen = seen_number(incident) if case.sought.began_finite and not case.failure.began_finite else None
+    if seen is None or seen.bad.reason != "weights":
+        return None
+    return f"`{seen.bad.weight}`" if seen.bad.weight else "a weight"
 
 
 def _is_the_controls(case: Case, trial: Trial, cause: str) -> bool:

@@ -7,7 +7,7 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from gpuwhy.host import processes
@@ -53,13 +53,13 @@ def new_entry(words: Sequence[str], cwd: str | None, target: str | None = None) 
     raise failures[0]
 
 
-def latest_failure() -> "Path":
+def latest_failure(counts_too: Callable[[Record], bool] = lambda _: False) -> "Path":
     """The record of this user's latest failure on this host."""
     from pathlib import Path
 
     elsewhere = None
     for folder, record in _records():
-        if outcome(record) in ("failed", "cut off"):
+        if outcome(record) in ("failed", "cut off") or counts_too(record):
             if _is_local(record):
                 return Path(folder)
             elsewhere = elsewhere or f"; the latest elsewhere is {shlex.quote(folder)}"

@@ -29,6 +29,7 @@ class Arrivals:
         self._written: tuple[object, ...] = (None,)
         self._telling = 0
         self._has_spoilt_weights = False  # the value that was written
+        self._first_steps: dict[tuple[object, ...], int | None] = {}  # at which each place's values were read
         self._names: dict[tuple[int, int | None], tuple[str | None, str | None]] = {}
 
     def pardon(self, origin: Origin) -> None:
@@ -44,6 +45,7 @@ class Arrivals:
             return
         here, step = self._sites.here(), self._steps.number(self._steps.now())
         stop = _stop_after(here.file, here.line)
+        first_step = self._first_steps.setdefault((origin.site.file, origin.site.line, here.file, here.line), step)
         telling = _ARRIVALS.index(arrival) + _AT_A_TEST * bool(stop or arrival == "refused")
         # On its way out a job may print what it has just tested, which tells less.
         if self._written == (origin.serial, step) and telling <= self._telling and telling < _AT_A_TEST:
@@ -53,7 +55,7 @@ class Arrivals:
             return
         self._written, self._telling = (origin.serial, step), telling
         self._has_spoilt_weights = origin.weight is not None
-        site, growth = origin.site, origin.growth
+        site, growth, rival = origin.site, origin.growth, origin.rival
         module, weight = self._named(origin)
         write(NUMBERS, {
             "kind": origin.kind,
@@ -71,9 +73,10 @@ class Arrivals:
             "only_in_gradients": origin.is_only_in_gradients,
             "growth": growth and format(float(f"{growth.factor:.2g}"), ",.0f" if growth.factor < 1e6 else "g"),
             "learning_rate": f"{growth.learning_rate:g}" if growth and growth.learning_rate else None,
+            "rival": rival and {"operation": rival.operation, "file": rival.site.file, "line": rival.site.line},
             "arrival": {
                 "how": arrival, "operation": operation, "step": step, "file": here.file, "line": here.line,
-                "stop_line": stop, "on_gpu": on_gpu,
+                "stop_line": stop, "on_gpu": on_gpu, "was_outlived": step != first_step,
             },
         })  # fmt: skip
 

@@ -35,6 +35,7 @@ class Origin:
         self.reached_a_scalar = False  # as a loss is
         self.is_only_in_gradients = False  # the forward pass made it, and left it out of the loss
         self.is_scaled = False  # the loss scaler found it, and skips that step
+        self.rival: Origin | None = None  # it added more to the same tensor, so a part of that may hold either
 
     @property
     def order(self) -> tuple[bool, bool, bool, int]:
@@ -71,7 +72,7 @@ def _divides_by_zero(call: Call, member: int | None, kind: str, result: Any, ten
     divisor = next(call.values([parameter or ""], member), None)
     if divisor is None:
         return False
-    if divisor is result or type(divisor) in (int, float):  # done in place, so the divisor is gone
+    if divisor is result or type(divisor) in (bool, int, float):  # done in place, so the divisor is gone
         return divisor is result or divisor == 0
     return tensors.at_first(kind, result, [divisor]) == [0]
 

@@ -82,6 +82,13 @@ class Tensors:
             place.append(at)
         return [each.expand(result.shape)[tuple(place[::-1])].item() for each in operands]
 
+    def has_new_nans(self, result: Any, operands: Sequence[Any]) -> bool:
+        """Whether a pointwise operation gave one at a place where these were all finite."""
+        is_new = result != result
+        for each in operands:
+            is_new = is_new & each.isfinite().to(result.device)
+        return bool(is_new.any())
+
     def _numbers(self, scalars: Sequence[Any]) -> list[float]:
         if len(scalars) > 1 and len({(each.device, each.dtype) for each in scalars}) == 1:
             return list(self.torch.stack(scalars).tolist())

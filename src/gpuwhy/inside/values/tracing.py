@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from typing import Any, Sequence
 
@@ -149,12 +150,25 @@ class Tracer:
         if origin and origin.reason == MASK:
             is_loss = _IS_A_LOSS.match(operation.name) or (operation.name in ("sum", "mean") and result.numel() == 1)
             return self._new(call, kind, "masked", result) if kind == NAN or is_loss else origin
-        if origin or operation.only_carries:  # what that did not write is as the allocator left it
+        if operation.only_carries:  # what that did not write is as the allocator left it
             return origin
+        if origin:
+            return self._with_its_rival(call, origin, result) if kind == NAN else origin
         reason, operand = explain(call, member, kind, result, self._tensors)
         origin = self._new(call, kind, reason, result)
         origin.operand = operand
         return origin
+
+    def _with_its_rival(self, call: Call, origin: Origin, result: Any) -> Origin:
+        """A tensor has one origin for all its NaNs. Those that are there already may be in rows that are never used."""
+        operation, tensors = call.operation, self._tensors
+        if origin.rival or origin.weight or not operation.is_pointwise or operation.written or operation.is_for_each:
+            return origin
+        if not tensors.has_new_nans(result, tensors.floats(call.values(operation.read))):
+            return origin
+        contested = copy.copy(origin)  # its other values have not met the rival
+        contested.rival = self._new(call, NAN, "unknown", result)
+        return contested
 
     def _held_by_operands(self, call: Call, member: int | None, kind: str, result: Any) -> list[dict[str, Origin]]:
         """Those of their bad values that can have led to the result's."""
