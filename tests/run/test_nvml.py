@@ -1,9 +1,12 @@
+import json
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.fake_nvml import CRASH, GIB, GPU_IS_LOST, HANG, HOST_PID, MIB, NOT_SUPPORTED, VERSION_MISMATCH
+from support.launching import job, last_record, records, running, until
 
 from gpuwhy.host import nvml
 from gpuwhy.host.gpus import GpuProcess
@@ -45,6 +48,40 @@ def test_one_bad_gpu_does_not_hide_the_others(machine, fault, reason):
         gpus = door.snapshot().gpus
     assert reason in gpus[1].failure.reason
     assert [gpu.defect is None for gpu in gpus] == [True, False, True]
+
+
+def test_a_gpu_that_was_silent_is_asked_again_ever_less_often(machine, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(nvml, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    machine.add_gpus().set(0, memory=HANG)
+
+    with nvml.Nvml(answer_seconds=2) as door:
+
+        def answers_at(seconds):
+            now[0] = seconds
+            return door.snapshot().gpus[0].failure is None
+
+        assert not answers_at(0) and not answers_at(3)
+        machine.set(0, memory=(80 * GIB, 480 * MIB, 0))
+        assert not answers_at(10) and answers_at(20)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "is_lost"), [(HANG, False), (GPU_IS_LOST, True)])
+def test_a_gpu_that_answers_again_was_lost_only_if_it_said_so(machine, fault, is_lost):
+    def is_sampled():
+        timelines = [path for folder in records() for path in folder.glob("timeline.jsonl")]
+        return timelines and json.loads(timelines[0].read_text().splitlines()[-1])["gpus"]
+
+    machine.add_gpus()
+    with running(job("input()")) as process:
+        until(is_sampled)
+        machine.set(0, memory=fault)
+        until(lambda: last_record()["cards"][0].get("lost") and not is_sampled())
+        machine.set(0, memory=(80 * GIB, 480 * MIB, 0))
+        until(is_sampled)
+        process.communicate("\n")
+    assert bool(last_record()["cards"][0].get("lost")) == is_lost
 
 
 @pytest.mark.parametrize(("fault", "code"), [(HANG, None), (VERSION_MISMATCH, 18)])

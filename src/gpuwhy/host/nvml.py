@@ -8,8 +8,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from gpuwhy.host.gpus import Failure, Gpu, GpuProcess, Snapshot
 from gpuwhy.model.activity import Load, NarrowLink, Slowdown
@@ -17,6 +18,7 @@ from gpuwhy.model.facts import Unknown
 
 START_SECONDS = 20.0  # without persistence mode, starting takes seconds for each GPU
 ANSWER_SECONDS = 5.0
+_PATIENCE_GROWTH = 8  # each question to a GPU that hangs may leave a process that cannot be killed
 
 
 class _NoAnswer(Exception):
@@ -24,12 +26,20 @@ class _NoAnswer(Exception):
         self.failure = failure
 
 
+class _Silence(NamedTuple):
+    """A GPU that did not answer is left alone for so many seconds, until this time."""
+
+    failure: Failure
+    seconds: float
+    until: float
+
+
 class Nvml:
     """A connection that is kept between queries. It starts NVML in the background at once. For one thread at a time."""
 
     def __init__(self, start_seconds: float = START_SECONDS, answer_seconds: float = ANSWER_SECONDS) -> None:
         self._start_seconds, self._answer_seconds = start_seconds, answer_seconds
-        self._silent: dict[int, Failure] = {}
+        self._silences: dict[int, _Silence] = {}
         self._child: subprocess.Popen[bytes] | None = None
         with contextlib.suppress(_NoAnswer):
             self._start()
@@ -46,21 +56,31 @@ class Nvml:
 
     def snapshot(self, detail: bool = True) -> Snapshot:
         """The driver and every GPU. Without `detail`, only their UUIDs, memory and processes."""
+        skipped = {index: each.failure for index, each in self._silences.items() if time.monotonic() < each.until}
         while True:
             try:
-                driver = self._ask({"detail": detail, "skip": list(self._silent)})
+                driver = self._ask({"detail": detail, "skip": list(skipped)})
             except _NoAnswer as error:
                 return Snapshot(error.failure)
             gpus = []
             try:
                 for index in range(driver["count"]):
-                    silence = self._silent.get(index)
-                    gpus.append(Gpu(index, silence) if silence else _gpu(self._read(self._answer_seconds)))
+                    gpus.append(Gpu(index, skipped[index]) if index in skipped else self._read_gpu(index))
             except _NoAnswer as error:  # ask again, without the GPU that hung
-                self._silent[len(gpus)] = error.failure
+                skipped[len(gpus)] = error.failure
                 continue
             cuda = (driver["cuda"] // 1000, driver["cuda"] % 1000 // 10) if driver["cuda"] else None
             return Snapshot(None, driver["driver"], cuda, tuple(gpus))
+
+    def _read_gpu(self, index: int) -> Gpu:
+        """A busy driver, as when many processes start at once, is slow for a while, so a silence is not final."""
+        earlier = self._silences.pop(index, None)
+        try:
+            return _gpu(self._read(self._answer_seconds))
+        except _NoAnswer as error:
+            pause = earlier.seconds * _PATIENCE_GROWTH if earlier else self._answer_seconds
+            self._silences[index] = _Silence(error.failure, pause, time.monotonic() + pause)
+            raise
 
     def links(self, indices: Sequence[int]) -> dict[tuple[int, int], str]:
         """How each pair is connected, as one of `gpus.LINKS`, in both orders. Pairs that are not known are left out."""
@@ -71,13 +91,16 @@ class Nvml:
             return {}
         return {pair: link for first, second, link in found if link for pair in ((first, second), (second, first))}
 
-    def loads(self, indices: Sequence[int], close_seconds: float | None, shared: Sequence[int]) -> list[Load]:
-        """Of those GPUs that tell. A close look also divides the last `close_seconds` of the `shared` ones by pid."""
+    def loads(self, indices: Sequence[int], close_seconds: float | None, shared: Sequence[int]) -> list[Load] | None:
+        """Of those GPUs that tell; None if NVML did not answer.
+
+        A close look also divides the last `close_seconds` of the `shared` ones by pid.
+        """
         try:
             self._ask({"loads": list(indices), "close_seconds": close_seconds, "shared": list(shared)})
             found = self._read(self._answer_seconds)
         except _NoAnswer:
-            return []
+            return None
         return [_load(fields, close_seconds is not None) for fields in found if "busy" in fields]
 
     def close(self) -> None:

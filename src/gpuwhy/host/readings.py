@@ -16,7 +16,7 @@ class LoadReader:
     def __init__(self, nvml: Nvml, close_seconds: float = CLOSE_SECONDS) -> None:
         self._nvml, self._close_seconds = nvml, close_seconds
         self._close_at = time.monotonic()
-        self._retry_at = 0.0
+        self._retry_at, self._was_answered = 0.0, True
 
     def read(self, uses: Sequence[GpuUse]) -> list[Reading]:
         held = {use.gpu: use for use in uses if any(each.relation == "job" for each in use.holders)}
@@ -28,8 +28,9 @@ class LoadReader:
         shared = [gpu for gpu, use in held.items() if any(each.relation != "job" for each in use.holders)]
         loads = self._nvml.loads(list(held), min(since, 2 * CLOSE_SECONDS) if is_close else None, shared)
         self._close_at = now if is_close else self._close_at
-        self._retry_at = 0 if loads else now + _RETRY_SECONDS
-        return [_reading(now, load, held[load.gpu]) for load in loads]
+        is_passing, self._was_answered = loads is None and self._was_answered, loads is not None  # a busy driver
+        self._retry_at = 0 if loads or is_passing else now + _RETRY_SECONDS
+        return [_reading(now, load, held[load.gpu]) for load in loads or ()]
 
 
 def own_pids(uses: Sequence[GpuUse]) -> set[int]:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 from gpuwhy.host import live, processes
-from gpuwhy.host.gpus import Snapshot
+from gpuwhy.host.gpus import Failure, Snapshot
 from gpuwhy.host.holders import Job
 from gpuwhy.host.limits import Limits
 from gpuwhy.host.nvml import Nvml
@@ -50,6 +50,7 @@ class Sampler:
         self.job_gpus: set[int] = set()
         self.on_news: Callable[[], None] = lambda: None  # an error was printed, or a process came onto a GPU
         self._strays: set[str | None] = set()
+        self._lost: dict[int, Failure] = {}
         self._last: Sample | None = None
         self._start = 0.0
         self._retry_at = 0.0
@@ -177,11 +178,12 @@ class Sampler:
             self._recorder.add_sample(sample)
 
     def _note_losses(self, snapshot: Snapshot) -> None:
-        lost = {gpu.position: gpu.failure for gpu in snapshot.gpus if gpu.failure is not None}
-        cards = self._recorder.record.cards
+        """A GPU that only gave no answer for a time was not lost."""
+        self._lost = {gpu: failure for gpu, failure in self._lost.items() if failure.code is not None}
+        self._lost |= {gpu.position: gpu.failure for gpu in snapshot.gpus if gpu.failure is not None}
+        reasons, cards = {gpu: failure.reason for gpu, failure in self._lost.items()}, self._recorder.record.cards
         marked = tuple(
-            card._replace(lost=lost[card.gpu].reason) if card.gpu in lost and card.uuid and not card.defect else card
-            for card in cards
+            card._replace(lost=reasons.get(card.gpu)) if card.uuid and not card.defect else card for card in cards
         )
         if marked != cards:
             self._recorder.update(cards=marked)
