@@ -230,3 +230,34 @@ def test_a_hang_needs_more_than_a_stack_that_stays(seen, is_hung):
 def test_a_rank_in_the_backward_pass_may_be_the_one_that_waits(other, blamed):
     seen = stretch(rank([BACKWARD], 0, cpu=0), rank([other], 1, cpu=0), busy=0)
     assert diagnose(hang_facts(drivers_of([seen, seen]), "node", 2)).findings[0].where.rank == blamed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("step", "is_hung"), [("os.write(1, b'.')", False), ("pass", True)])
+def test_a_step_too_short_to_be_sampled_shows_in_its_output(start, step, is_hung):
+    source = f"""
+        lock = threading.Lock(); lock.acquire(); ready()
+        while True: lock.acquire(timeout=1); {step}
+    """
+    assert explain(start(source, stdout=subprocess.DEVNULL), "--format", "json")["failed"] == is_hung
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("waits", "says"),
+    [
+        ("for file in [open('lock', 'w'), open('lock', 'w')]: fcntl.flock(file, fcntl.LOCK_EX)", "code.stuck"),
+        ("os.readv(os.pipe()[0], [bytearray(1)])", "is idle or hung"),
+    ],
+)
+def test_a_job_that_rests_on_one_line_is_not_called_working(start, waits, says):
+    assert says in explain(start(f"import fcntl; ready()\n{waits}"))
+
+
+@pytest.mark.slow
+def test_an_earlier_launchs_loss_in_the_same_file_is_not_this_ones(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    (tmp_path / "nohup.out").write_text("".join(f"step {step} loss nan\n" for step in range(60)))
+    with open(tmp_path / "nohup.out", "a") as log:
+        pid = start("print('starting again', flush=True); ready()\nwhile True: pass", stdout=log)
+    assert explain(pid, "--format", "json")["warnings"] == []

@@ -20,7 +20,20 @@ def cpu_seconds(pid: int, *, with_children: bool = True) -> float:
 
 
 def io_bytes(pid: int) -> int:
-    return sum(map(int, re.findall(rb"[rw]char: (\d+)", processes.read(pid, "io"))))
+    return _counted(processes.read(pid, "io"), b"[rw]char")
+
+
+def written_bytes(pid: int) -> int:
+    """Since it started, with those of the children that it has waited for."""
+    return _counted(processes.read(pid, "io"), b"wchar")
+
+
+def _counted(listing: bytes, names: bytes) -> int:
+    return sum(map(int, re.findall(names + rb": (\d+)", listing)))
+
+
+def _first_threads_io_bytes(pid: int) -> int:
+    return _counted(processes.read(pid, f"task/{pid}/io"), b"[rw]char")
 
 
 def _queued_seconds(pid: int) -> float:
@@ -31,20 +44,28 @@ class CpuMeter:
     """Each process counts for as long as it is seen, since a loader's workers may be replaced at every epoch."""
 
     def __init__(self) -> None:
-        self._last: dict[int, tuple[float, float, float]] = {}
+        self._last: dict[int, tuple[float, ...]] = {}
         self._seconds: Counter[int] = Counter()
         self._computing: Counter[int] = Counter()
         self._queued: Counter[int] = Counter()
+        self._moved: Counter[int] = Counter()
 
     def read(self, pids: Iterable[int]) -> None:
-        now = {pid: (time.monotonic(), cpu_seconds(pid, with_children=False), _queued_seconds(pid)) for pid in pids}
+        now = {pid: _totals(pid) for pid in pids}
+        totals = (self._seconds, self._computing, self._queued, self._moved)
         for pid in now.keys() & self._last.keys():
             passed = [new - old for new, old in zip(now[pid], self._last[pid], strict=True)]
             if min(passed) >= 0:  # or else it has just ended
-                for total, amount in zip((self._seconds, self._computing, self._queued), passed, strict=True):
+                for total, amount in zip(totals, passed, strict=True):
                     total.update({pid: amount})
         self._last = now
 
     def use(self, pid: int) -> CpuUse | None:
         seconds = self._seconds[pid]
-        return CpuUse(self._computing[pid] / seconds, self._queued[pid] / seconds) if seconds else None
+        if not seconds:
+            return None
+        return CpuUse(self._computing[pid] / seconds, self._queued[pid] / seconds, bool(self._moved[pid]))
+
+
+def _totals(pid: int) -> tuple[float, ...]:
+    return time.monotonic(), cpu_seconds(pid, with_children=False), _queued_seconds(pid), _first_threads_io_bytes(pid)

@@ -83,7 +83,7 @@ OWN_LINES: Rows = (
     ("serving", r"(?<![\w.])input\(|\bstdin\b|\.(?:accept|recv\w*|serve\w*|pause)\(|\bselect\.select\("),
     ("sleeping", r"\bsleep\("),
     ("collective", r"\b(?:comm|hvd|MPI)\b\S*\.\w+\(|\b(?:work|handle|req\w*)\.wait\("),
-    ("blocked", r"\.acquire\(|^with \S*lock\w*:"),
+    ("blocked", r"\.acquire\(|\b(?:flock|lockf)\(|^with \S*lock\w*:"),
     ("saving", r"\bpickle\.dump|\bfsync\("),
     ("sync", r"\.(?:item|tolist|cpu|numpy|synchronize|block_until_ready|nonzero)\(|(?<![\w.])(?:float|int|bool)\("),
     ("sync", r"\.cuda\(|\.to\(\W*(?:\w+\.)?(?:device|cuda)"),

@@ -47,6 +47,7 @@ class CpuUse(NamedTuple):
 
     computing: float = 0
     queued: float = 0  # its main thread was ready to run, and had no core
+    has_read_or_written: bool = False  # its main thread, be it one byte
 
     @property
     def wanted(self) -> float:

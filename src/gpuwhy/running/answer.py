@@ -1,6 +1,5 @@
 """Says whether a running job is working, slow or hung, and why."""
 
-import os
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -15,16 +14,14 @@ from gpuwhy.host import live
 from gpuwhy.host.task_place import host_name, place_of
 from gpuwhy.host.visibility import order_is_known, visible_gpus
 from gpuwhy.knowledge.gpu_variables import Grant, grant_of
-from gpuwhy.knowledge.waste import FALLBACK, GROWING, NAN
+from gpuwhy.knowledge.waste import NAN
 from gpuwhy.launch.reservation.reserve import TOKEN_VARIABLE
-from gpuwhy.logs.inputs import read_inputs
-from gpuwhy.model.errors import InputError
 from gpuwhy.model.facts import Command, Fact, Platform
 from gpuwhy.model.findings import Background, Evidence, Finding, Report, ReportWarning, Step, Unchecked
 from gpuwhy.model.units import show_duration, show_size
-from gpuwhy.record.side_logs import RECORD_VARIABLE
 from gpuwhy.running.observation import Observation
-from gpuwhy.running.standstill import hang_facts, hangs, stands_still
+from gpuwhy.running.own_output import warnings_in_its_output
+from gpuwhy.running.standstill import hang_facts, hangs, rests, stands_still
 
 _SHORTEST_START_SECONDS, _TELLING_SECONDS = 30, 15
 _SPINS = 0.995
@@ -50,7 +47,7 @@ def answer(seen: Observation) -> tuple[Report, str]:
         return report._replace(findings=tuple(_unproven(each, seen) for each in report.findings), ruled_out=()), ""
     slow = list(_slowness(seen, drivers, scene))
     report = diagnose([*facts, *slow])
-    report = report._replace(warnings=(*_from_its_output(seen), *report.warnings))
+    report = report._replace(warnings=(*warnings_in_its_output(seen), *report.warnings))
     is_spoilt = any(each.id == NAN for each in report.warnings)
     state = "is training on NaN" if is_spoilt else "is slow" if slow else _state(drivers)
     return report, f"{name} {state}: {_figures(seen)}"
@@ -116,18 +113,6 @@ def _slowness(seen: Observation, drivers: Sequence[Driver], scene: Scene) -> Ite
         yield wait_warning(wait, scene)
 
 
-def _from_its_output(seen: Observation) -> list[ReportWarning]:
-    """If that goes to a file, as under nohup or sbatch; or from its record, under `gpuwhy run`."""
-    streams = {os.path.realpath(f"/proc/{pid}/fd/{each}") for pid in (seen.pid, seen.process.pid) for each in (1, 2)}
-    record = (seen.process.variables or {}).get(RECORD_VARIABLE)
-    paths = [record] if record else sorted(each for each in streams if os.path.isfile(each) and os.path.getsize(each))
-    try:
-        warnings = diagnose(read_inputs(paths)).warnings if paths else ()
-    except InputError:
-        return []
-    return [each for each in warnings if each.id in (NAN, FALLBACK, GROWING)]
-
-
 def _state(drivers: Sequence[Driver]) -> str:
     """Of a job with nothing to warn of. Among ranks, the one that waits least for the others tells most."""
     readable = [each for each in drivers if each.is_readable]
@@ -151,6 +136,8 @@ def _state(drivers: Sequence[Driver]) -> str:
         return "is working" + " in small steps" * (uses_a_gpu and not is_busy)
     if activity in WAITS and not uses_a_gpu:
         return f"is idle{' or hung' * (is_still and activity != 'serving')} (it {DOES[activity]}{place})"
+    if is_still and not uses_a_gpu and all(map(rests, readable)):
+        return f"is idle or hung (it never left its line{place})"
     return f"is working ({who(driver) if drivers[1:] else 'it'} mostly {DOES[activity]}{place})"
 
 

@@ -20,7 +20,12 @@ _FOR_OTHERS: tuple[Activity, ...] = ("collective", "backward", "sync")
 
 
 def stands_still(driver: Driver) -> bool:
-    return driver.is_readable and len({each.calls for each in driver.as_seen}) == 1
+    """A step of a millisecond between long waits may be in no sample, but it prints, or takes a batch from a pipe."""
+    if not driver.is_readable or len({each.calls for each in driver.as_seen}) > 1:
+        return False
+    awaits_workers = has_frame(driver.as_seen[0].calls, TORCH_LOADER)
+    uses = (use for each in driver.profiles for use in (each.cpu, *(each.workers if awaits_workers else ())))
+    return not any(use.has_read_or_written for use in uses)
 
 
 def hangs(drivers: Sequence[Driver]) -> bool:
@@ -35,14 +40,14 @@ def hangs(drivers: Sequence[Driver]) -> bool:
         return False
     if len(drivers) > 1 and any(each in _FOR_OTHERS for each in doing):
         # Ranks that wait in NCCL keep a core and their GPU fully busy. One that does neither has stopped.
-        return all(map(_rests, drivers)) or any(_rests(each) and not has_pulses(each.readings) for each in drivers)
+        return all(map(rests, drivers)) or any(rests(each) and not has_pulses(each.readings) for each in drivers)
     loads = by_gpu(each for driver in drivers for each in driver.readings).values()
     if any(map(has_pulses, loads)) or any(each.cores_used > _RESTS_BELOW * len(drivers) for each in stretches):
         return False
     return any(map(_waits_for_itself, drivers))
 
 
-def _rests(driver: Driver) -> bool:
+def rests(driver: Driver) -> bool:
     uses = (use for profile in driver.profiles for use in (profile.cpu, *profile.workers))
     return all(use.computing <= _RESTS_BELOW for use in uses)
 
