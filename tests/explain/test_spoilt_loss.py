@@ -19,6 +19,10 @@ FORMATS = {
     "fairseq": "train_inner | epoch 001:    5 / 900 loss={loss}, ppl=8.1, num_updates={step}, loss_scale=4",
     "timm": "Train: 3 [{step:4}/900 (  8%)]  Loss: {loss} (nan)  Time: 0.512s,  250.10/s  LR: 1.0e-03",
     "mmengine": "Epoch(train)  [2][{step:3}/900]  lr: 2.0e-02  loss: {loss}  loss_cls: {loss}  loss_bbox: 0.0000",
+    "dated": "03/02 14:15:00 - mmengine - INFO - Epoch(train)  [2][{step:3}/900]  lr: 2.0e-02  loss: {loss}",
+    "after_its_epoch": "[0/25][{step}/900]\tLoss_D: {loss}\tLoss_G: {loss}",
+    "step_in_its_name": "Loss at step {step}: {loss}",
+    "beside_a_term_that_is_off": "step {step} aux_loss: 0.0000 ce_loss: {loss}",
     "gan": "[{step}/900] Loss_D: {loss} Loss_G: {loss} D(x): 0.5",
     "darknet": " {step}: {loss}, {loss} avg loss, 0.001000 rate, 2.1 seconds, 640 images",
     "yolo": "      7/100      3.21G  {loss}  {loss}  {loss}    12    640:  40%|####  | {step}/900 [00:08<00:12]",
@@ -40,7 +44,7 @@ def warning_in(written):
 @pytest.mark.parametrize("form", FORMATS.values(), ids=FORMATS)
 def test_each_format_gives_the_step_and_only_if_the_loss_stays_so(form):
     warning = warning_in(log(form, ["2.5", "2.25", *["nan"] * 4]))
-    may_count_samples = form in (FORMATS["timm"], FORMATS["mmengine"], FORMATS["gan"])
+    may_count_samples = form in map(FORMATS.get, ("timm", "mmengine", "dated", "after_its_epoch", "gan"))
     step, since = (None, "30/900") if may_count_samples else (30, "step 30")
     assert (warning.where.step, [each.line for each in warning.evidence]) == (step, [3, 6])
     assert f"NaN since {since}" in warning.summary and "2.25 before" in warning.summary
@@ -53,7 +57,7 @@ def test_a_bar_that_is_redrawn(end):
 
 
 @pytest.mark.parametrize(
-    ("value", "word"), [("NaN", "NaN"), ("-nan", "NaN"), ("inf", "infinite"), ("-Infinity", "inf")]
+    ("value", "word"), [("NaN", "NaN"), ("-nan", "NaN"), ("nanxxx", "NaN"), ("inf", "infinite"), ("-Infinity", "inf")]
 )
 def test_spellings(value, word):
     assert f"been {word}" in warning_in(log(FORMATS["plain"], [1.5, *[value] * 3])).summary
@@ -104,7 +108,19 @@ def test_epochs_on_lines_of_their_own():
     assert "since 50/50 of epoch 4" in warning_in("".join(lines)).summary
 
 
+def test_a_table_with_a_row_for_each_name():
+    assert "became NaN" in warning_in(log("| loss | {loss} |\n| n_episodes | {step} |", [2.5, *["nan"] * 5])).summary
+
+
+@pytest.mark.parametrize(("last", "failed"), [("Test Error: \n Accuracy: 71.0%", False), ("Test Error: no data", True)])
+def test_the_heading_of_a_metric_is_no_error(last, failed):
+    assert gpuwhy.explain(text=log(FORMATS["plain"], [2.5] * 20) + last).failed == failed
+
+
 SILENT = {
+    "a sweep's last trials": log("Trial {step} finished with loss: {loss}", [2.5, *["nan"] * 6]),
+    "a network's loss": log("step {step} packet loss {loss}%", [2.5, *["nan"] * 6]),
+    "one term beside a live one": log("step {step} aux_loss: {loss} ce_loss: 1.2", [2.5, *["nan"] * 6]),
     "two steps": log(FORMATS["plain"], [2.5, "nan", "nan"]),
     "a few steps running": log(FORMATS["plain"], [2.5, *["nan"] * 6], every=1),
     "one step redrawn": "loss=2.5 1/9\n" + "loss=nan 2/9 [00:01]\r" * 30,

@@ -11,14 +11,16 @@ GRADIENT_NORM = "gradient norm"
 LONGEST, _MOST_READINGS = 4000, 64  # of one line
 
 _NUMBER = (
-    r"[-+]?(?:nan|inf(?:inity)?|\d+(?:\.\d*)?(?:e[-+]?\d+)?)(?![a-z_\d/]|\.[1-9]|(?<=\d)\.0)"  # Lightning prints nan.0
+    r"[-+]?(?:nan|inf(?:inity)?|\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
+    r"(?!(?!xxx\b)[a-z_\d/]|\.[1-9]|(?<=\d)\.0)"  # Lightning prints nan.0, and PaddleOCR nanxxx
 )
 _QUOTE = r"""(?:\\?["'])?"""
 _WRAPPERS = r"(?:(?:tensor|(?:device)?array|np\.float\d\d|tf\.tensor)?[(\[] ?){0,3}"
 _READING = (
     r"(?:(?<![\w/@.-])(?P<adjective>[a-z][a-z.-]{0,15}) )?(?<![\w/@.-])"
     r"(?P<name>[\w/@.-]{0,40}?(?:loss|grad(?:ient)?s?[_ /-]?norm|gnorm)[\w/@.-]{0,40})(?: ?\([\w ]{1,12}\))?"
-    rf"{_QUOTE}(?: ?[:=] ?| is:? | )?{_QUOTE}{_WRAPPERS}(?P<value>{_NUMBER})"
+    r"(?: (?:at|after|for|in|on) (?:step|epoch|iter(?:ation)?|batch) \d{1,9}(?: ?/ ?\d{1,9})?(?= ?[:=]| is))?"
+    rf"{_QUOTE}(?: ?[:=] ?| is:? | \| | )?{_QUOTE}{_WRAPPERS}(?P<value>{_NUMBER})"
 )
 # These two print the number with no name before it.
 _DARKNET = rf"^(?P<step>\d{{1,9}}): (?P<value>{_NUMBER}), \S+ avg(?: loss)?, [\d.]+ rate"
@@ -30,12 +32,20 @@ _STEP = rf"(?<![a-z/])(?:step|iter(?:ation)?|itr|batch(?:_idx)?|num_updates|upda
 _EPOCH = rf"(?<![a-z])(?:epoch|ep)(?:\(train\))?{_BEFORE_A_COUNT}({_DIGITS}(?:e[-+]\d\d)?)"  # Trainer's 8e-05
 _OTHER_ROUNDS = rf"(?<![a-z])(?:episode|generation|round|trial|timestep|rollout)s?{_COUNT}|^{_NUMBER}$"
 _COUNTER = r"(?<![\w./])(\d{1,9}) ?/ ?(\d{1,9})(?![\w./])( \[(?!\s*\d+ ?/))?"  # a progress bar's goes on with a bracket
-_IS_NO_STEP = r"\bskip(?:ping|ped|s)?\b(?![ a-z_]{0,12}[:=] ?\d)|\bignoring\b|lr.?find|finding best"
+_COUNTS_NO_STEPS = (
+    r"\d\d/\d\d(?= \d\d:\d\d)|\[ ?\d+ ?/ ?\d+\](?= ?\[ ?\d+ ?/ ?\d+\])"  # a date; the epochs of [1/25][50/783]
+)
+_IS_NO_STEP = (
+    r"\bskip(?:ping|ped|s)?\b(?![ a-z_]{0,12}[:=] ?\d)|\bignoring\b|lr.?find|finding best"
+    r"|\btrial \d+ (?:finished|failed|pruned)"
+)
 _AWAITS_A_LOSS = r"episode|buffer|reward"  # whose mean is of nothing until learning starts
 _OF_EVALUATION = r"(?<![a-z])(?:e?val(?:id\w*|uat\w*)?|test(?:ing)?|dev|vloss|sanity)(?![a-z])"
 _OF_TRAINING = r"(?<![a-z])tr(?:ain(?:ing)?|n)?(?![a-z])"
 _OF_START_UP = r"load|read|cach|prepar|process|tokeniz|extract|warm.?up|captur|compil|fill|build|index|calibrat"
-_NO_LOSS = r"(?<![a-z])(?:best|min|max|lowest|prev\w*|scal\w+|weights?|coef\w*|lambda|factor|clip\w*|thresh\w*|time)"
+_NO_LOSS = (
+    r"(?<![a-z])(?:best|min|max|lowest|prev\w*|scal\w+|weights?|coef\w*|lambda|factor|clip\w*|thresh\w*|time|packet)"
+)
 _WHOLE_LOSS = (
     r"(?:(?:tr|trn|train|training|total|tot|all|lm|batch|step|epoch|avg|average|mean|running|final|loss|losses)\b ?)+"
 )
@@ -77,11 +87,12 @@ def read_line(line: str) -> LossLine | None:
     has_placeholder |= bool(compiled(_AWAITS_A_LOSS).search(line))
     step, counter = _step_in(line)
     whole = {name: value for name, value in losses.items() if compiled(_WHOLE_LOSS).fullmatch(name)}
-    return LossLine(whole or losses, bool(whole), norm, step, epoch_in(line), has_placeholder, counter)
+    terms = {name: value for name, value in losses.items() if value}  # one that is switched off reads 0
+    return LossLine(whole or terms or losses, bool(whole), norm, step, epoch_in(line), has_placeholder, counter)
 
 
 def is_no_step(line: str) -> bool:
-    """One that is skipped, or is a learning-rate finder's."""
+    """One that is skipped, a learning-rate finder's, or the result of a sweep's trial."""
     return bool(compiled(_IS_NO_STEP).search(line))
 
 
@@ -135,7 +146,7 @@ def _is_of_evaluation(before: str, name: str) -> bool:
 def _step_in(line: str) -> tuple[int | None, str | None]:
     if named := compiled(_STEP).search(line):
         return int(named[1].replace(",", "").partition(".")[0]), None
-    found = compiled(_COUNTER).search(compiled(rf"{_EPOCH} ?/ ?\d+").sub("", line))
+    found = compiled(_COUNTER).search(compiled(rf"{_EPOCH} ?/ ?\d+|{_COUNTS_NO_STEPS}").sub("", line))
     if found is None:
         return None, None
     return int(found[1]), None if found[3] else f"{found[1]}/{found[2]}"

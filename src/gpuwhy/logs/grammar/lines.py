@@ -33,7 +33,10 @@ _NOT_TROUBLE = (
     r"|.*(?:(?<![\w.-])(?:no|0|zero|without) (?:\w+ )?(?:errors?|fail)"
     r"|(?:errors?|fail\w*)\W{1,4}(?:0\b|none|false|-?\d*\.\d))"
 )
-_ALL_IS_WELL = r".*(?:SUMMARY: 0 errors|: no error$|::\S.* (?:PASSED|XFAIL)\b)|XFAIL |except |=+ \d+ passed|[\w ]+: 0$"
+_ALL_IS_WELL = (
+    r".*(?:SUMMARY: 0 errors|: no error$|::\S.* (?:PASSED|XFAIL)\b)|XFAIL |except |=+ \d+ passed|[\w ]+: 0$"
+    r"|(?:Test|Train) Error:$"  # the heading of a metric, as PyTorch's tutorial prints it
+)
 _GOES_ON = (
     r"(?i)\b(?:skipp(?:ed|ing)|retry(?:ing)?|ignor(?:ed|ing)|caught(?! collective| signal)|fall(?:ing|s)? ?back"
     r"|continuing|disabling)\b"
