@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from support.launching import explained, job, records, running
+from support.launching import explained, job, records, run, running
 
 from gpuwhy.diagnosis.growth import Use, steady_growth
 from gpuwhy.host.limits import Limits
@@ -115,3 +115,19 @@ def test_run_warns_of_a_leak_and_leaves_the_job_running(machine):
     [warning] = explained(records()[-1])["warnings"]
     assert warning["where"]["gpu_index"] == 1 and "total += loss" in warning["fix"][0]["text"]
     assert float(warning["summary"].split("grows by ")[1].split()[0]) == pytest.approx(720, rel=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("work", "warned"), [("weight.sum().backward()", ["memory.growing"]), ("weight.sum()", [])])
+def test_a_job_that_prints_nothing_is_known_to_train_by_the_hook(machine, framework_python, work, warned):
+    machine.add_gpus()
+    source = f"""
+        import torch
+        weight, start = torch.ones(1, requires_grad=True), time.monotonic()
+        while time.monotonic() < start + 65:
+            allocate(GIB + int((time.monotonic() - start) * GIB / 5))
+            {work}
+            time.sleep(0.2)
+    """
+    assert run([framework_python("torch"), "-c", job(source)[-1]], timeout=200).returncode == 0
+    assert [each["id"] for each in explained(records()[-1])["warnings"]] == warned

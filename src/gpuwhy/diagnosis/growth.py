@@ -19,7 +19,7 @@ class Use(NamedTuple):
     seconds: float
     used_bytes: int
     room_bytes: int  # what more it could take
-    progress: int  # a count that rises as the job prints its steps
+    progress: int  # a count that rises as the job makes its steps
 
 
 class Growth(NamedTuple):

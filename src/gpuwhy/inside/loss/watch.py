@@ -5,13 +5,15 @@ from __future__ import annotations
 import _thread
 import atexit
 import os
+import time
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from .. import CHECK
+from .. import CHECK, RECORD_FOLDER
 from ..guard import shielded
 from ..uncompiled import can_compile
-from . import LASTING
+from . import LASTING, PULSE_FILE
 from .reader import Reader
 from .streak import FEWEST_KEPT, Streak
 from .tap import Tap
@@ -19,6 +21,7 @@ from .tap import Tap
 _PAUSE_SECONDS = 0.05  # between two looks, on average: with cold caches, one takes up to 0.2 ms
 _FREE_LOOKS = 256  # a short job has each of its passes read
 _MOST_OWED = 8 * LASTING
+_PULSE_SECONDS = 8.0
 
 
 class Watch:
@@ -27,11 +30,13 @@ class Watch:
         self._pauses_owed = -_FREE_LOOKS
         self._busy = _thread.allocate_lock()
         self._has_failed = False
+        self._pulse_due: float | None = None
 
     def look(self, tensors: tuple[Any, ...], backward_pass: int, caller: FrameType) -> float:
         if self._has_failed or not self._busy.acquire(False):
             return _PAUSE_SECONDS
         try:
+            self._show_that_it_trains()
             self._read(tensors, backward_pass, caller)
             return self._pause()
         except Exception as error:
@@ -47,6 +52,15 @@ class Watch:
         with shielded:
             if not self._has_failed:
                 self._streak.close()
+
+    def _show_that_it_trains(self) -> None:
+        """Its output may show no steps: Python holds it back, and some progress bars write nothing to a file."""
+        now, due = time.monotonic(), self._pulse_due
+        if due is None or now >= due:
+            self._pulse_due = now + _PULSE_SECONDS
+        if due is not None and now >= due:
+            with suppress(OSError):
+                os.close(os.open(os.path.join(RECORD_FOLDER, PULSE_FILE), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
 
     def _read(self, tensors: tuple[Any, ...], backward_pass: int, caller: FrameType) -> None:
         if len(tensors) == 1:

@@ -1,5 +1,6 @@
 """Warns, once, of a job that runs on but wastes its GPU. It never acts on the job."""
 
+import contextlib
 import glob
 import os
 import threading
@@ -8,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gpuwhy.host.threads import start_thread
-from gpuwhy.inside.loss import KIND
+from gpuwhy.inside.loss import KIND, PULSE_FILE
 from gpuwhy.knowledge.waste import FALLBACK, GROWING, NAN
 from gpuwhy.launch.monitor.gpu_sampler import Sampler
 from gpuwhy.model.findings import ReportWarning
@@ -32,6 +33,7 @@ class WasteWatch:
     ) -> None:
         self._recorder, self._sampler, self._pids, self._warn = recorder, sampler, pids, warn
         self._output: OutputReader | None = None
+        self._pulses, self._pulsed_at = 0, 0.0
         self._said: set[object] = set()
         self._ended = threading.Event()
         self._thread = start_thread(self._run)
@@ -58,9 +60,17 @@ class WasteWatch:
             while not self._ended.wait(pause):
                 self._read(aloud=True)
                 spent = time.thread_time()
-                trend.look(self._recorder.record, self.progress)
+                trend.look(self._recorder.record, self.progress + self._count_pulses())
                 pause = max(_PAUSE_SECONDS, (time.thread_time() - spent) / _SHARE_OF_A_CORE)
                 self._keep(GROWING, trend.warnings, aloud=True)
+
+    def _count_pulses(self) -> int:
+        """How often the hook was seen to have shown that the job trains."""
+        if self._recorder.folder:
+            with contextlib.suppress(OSError):
+                touched = os.path.getmtime(os.path.join(self._recorder.folder, INSIDE_FOLDER, PULSE_FILE))
+                self._pulses, self._pulsed_at = self._pulses + (touched != self._pulsed_at), touched
+        return self._pulses
 
     def _read(self, aloud: bool) -> None:
         is_first_task = not self._recorder.record.task.rank  # the others would only repeat it
