@@ -15,7 +15,7 @@ from gpuwhy import inside
 from gpuwhy.inside.ptracer import identity
 from gpuwhy.launch.hook_variables import hook_variables
 
-STARTS, PAIRS, FAILURES = 100, 5, 300
+STARTS, COPIES, FAILURES = 100, 3, 300
 MODEL = """
 import statistics, sys, time, torch, transformers
 device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -63,18 +63,25 @@ for _ in range(1000):  # the first passes are all read
 compare(step, float(sys.argv[1]))
 compare(tiny_step, float(sys.argv[1]) / 2)
 """
+# All that the hook does for a failure is in the error's __init__. The driver's own time varies by more than that takes.
 FAILING = f"""
-loss = model(tokens, labels=tokens).loss
-input()
-start = time.perf_counter()
+loss, kind, spent = model(tokens, labels=tokens).loss, torch.cuda.OutOfMemoryError, []
+
+def timed(error, *arguments, make=kind.__init__):
+    start = time.perf_counter()
+    make(error, *arguments)
+    spent.append(time.perf_counter() - start)
+
+kind.__init__, began = timed, time.perf_counter()
 for _ in range({FAILURES}):
     try:
         if device == "cuda":
             torch.empty(1 << 40, device=device)
-        raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
-    except torch.cuda.OutOfMemoryError:
+        raise kind("CUDA out of memory.")
+    except kind:
         pass
-print(time.perf_counter() - start)
+assert len(spent) == {FAILURES}
+print(sum(spent), time.perf_counter() - began)
 """
 
 
@@ -91,19 +98,11 @@ def time_starts(python, bare, hooked):
     print(f"Python's start: {added[0]:.1f} ms more, or {added[1]:.1f} under Yama (target: under 5)", flush=True)
 
 
-def time_failures(python, bare, hooked):
-    """The copies import together, and fail in turn."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    source = MODEL + "print(flush=True)" + FAILING
-    jobs = [subprocess.Popen([python, "-c", source], env=way, **pipes) for way in (bare, hooked) * PAIRS]
-    for job in jobs:
-        job.stdout.readline()
-    seconds = [float(job.communicate("\n")[0]) for job in jobs]
-    usual = statistics.median(seconds[1::2]) - statistics.median(seconds[::2])
-    worst = max(seconds[1::2]) - min(seconds[::2])
-    print(f"{FAILURES} failed allocations: {usual:.2f} s more, at worst {worst:.2f} (target: under 1)")
-    for name, times in (("without the hook", seconds[::2]), ("with it", seconds[1::2])):
-        print(f"  {name}: {', '.join(f'{each:.2f}' for each in times)} s", flush=True)
+def time_failures(python, hooked):
+    words = [python, "-c", MODEL + FAILING]
+    jobs = [subprocess.Popen(words, env=hooked, stdout=subprocess.PIPE) for _ in range(COPIES)]
+    for spent, whole in sorted(tuple(map(float, job.communicate()[0].split())) for job in jobs):
+        print(f"{FAILURES} failed allocations: {spent:.2f} s in the hook, of {whole:.2f} (target: under 1)", flush=True)
 
 
 def main():
@@ -116,7 +115,7 @@ def main():
         bare.pop("PYTHONDONTWRITEBYTECODE", None)
         hooked = bare | hook_variables(record, bare)
         time_starts(given.python, bare, hooked)
-        time_failures(given.python, bare, hooked)
+        time_failures(given.python, hooked)
         if not any(name.startswith("memory.") for name in os.listdir(os.path.join(record, "inside"))):
             sys.exit("the hook took no census")
         if given.seconds:
