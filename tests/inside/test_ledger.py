@@ -425,3 +425,15 @@ def test_the_logits_of_a_frozen_head(jobs, classes, rows, are_the_most):
 def test_what_a_layer_holds_without_gradients_is_put_down_to_it(jobs):
     verdict = Verdict(jobs, "with torch.no_grad(): Net()(torch.ones(36000, 64))")
     assert verdict.largest[:2] == ("activations", "blocks.*.mlp")
+
+
+@pytest.mark.parametrize(("rows", "kind"), [("len(x)", "activations"), ("2500", "other")])
+def test_a_part_of_an_expression_is_the_steps_if_it_has_the_batchs_rows(jobs, rows, kind):
+    verdict = Verdict(jobs, f"""
+        class Scores(nn.Linear):
+            def forward(self, x):
+                return torch.ones({rows}, 4096) + torch.ones({rows}, 4096)
+        with torch.no_grad():
+            Scores(1, 1)(torch.ones(2400, 1))
+    """)  # fmt: skip
+    assert verdict.largest[0] == kind

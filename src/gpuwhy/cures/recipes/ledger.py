@@ -149,7 +149,7 @@ def find_the_batch(situation: Situation) -> Step | None:
 def spare_the_logits(situation: Situation) -> Step | None:
     ledger = situation.ledger
     held = ledger and ledger.largest("activations")
-    if not (ledger and held and held.is_logits) or held.bytes < ledger.total("activations") / 2:
+    if not (ledger and held and held.is_logits) or held.bytes < ledger.total("activations") / 3:
         return None
     how = (
         "take the loss in chunks of rows, each under torch.utils.checkpoint, or with a fused linear cross entropy"

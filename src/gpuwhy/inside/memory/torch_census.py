@@ -213,6 +213,10 @@ class _Census:
         for place, blocks in running.items():
             module = self._module_at(place.frame or 0)
             tally.claim("optimizer" if self._is_stepping else "activations", module and part_of_model(module), blocks)
+        # A part of an expression is in no variable, and without gradients in no graph.
+        batch = self._input_shape()[:1]
+        of_the_batch = (each for each in self._blocks_of(self._tensors) if batch and each.shape[:1] == batch)
+        tally.claim("activations", None, of_the_batch)
         in_a_graph = (each for each in self._tensors if self._nodes[id(each)] is not None)
         tally.claim("activations", None, self._blocks_of(in_a_graph))
         tally.claim("activations" if self._backward else "other", None, self._blocks_of(self._tensors))
@@ -245,10 +249,11 @@ class _Census:
         return [each.description() for each in {id(each.parameters[0]): each for each in here}.values()]
 
     def _running_module(self) -> dict[str, object]:
-        if not self._calls:
-            return {}
-        inputs = (self._blocks.field(each, "shape") for each in self._inputs() if is_a(each, self._torch.Tensor))
-        return {"module": self._module_at(len(self._frames)), "input_shape": tuple(next(filter(None, inputs), ()))}
+        return {"module": self._module_at(len(self._frames)), "input_shape": self._input_shape()} if self._calls else {}
+
+    def _input_shape(self) -> tuple[int, ...]:
+        shapes = (self._blocks.field(each, "shape") for each in self._inputs() if is_a(each, self._torch.Tensor))
+        return tuple(next(filter(None, shapes), ()))
 
     def _module_at(self, frame: int) -> str | None:
         """The name of the innermost module whose call that frame is in."""
