@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "words",
         nargs=argparse.REMAINDER,
         metavar="RECORD | LOG | -- COMMAND",
-        help="a record of `gpuwhy run` (default: the latest failure), a log to replay, or the job's command",
+        help="a record of `gpuwhy run` (default: the latest failure or NaN loss), a log to replay, or the command",
     )
     parser.set_defaults(parser=parser)
 
