@@ -89,7 +89,7 @@ _THINGS = {
     "peers": r"\bp2p\b|peer.(?:to.peer|access)|\bnvls\b|\bmnnvl\b|peer (?:mapping|memory)",
     "capture": r"(?:graph|stream).{0,30}captur|captur.{0,30}(?:graph|stream)",
     "numbers": r"(?:loss|grad|tensor|logit|probabilit|activation|coordinate|energy).{0,60}\b(?:nans?|inf)\b"
-    r"|\bnans?\b.{0,60}(?:loss|grad|logit)|(?:loss|grad|logit).{0,30}\b(?:not |non.?|in)finite"
+    r"|\bnans?\b.{0,60}(?:loss|grad|logit)|(?:loss|grad|logit).{0,30}\b(?:not |non.?|(?:is|are|was|became) in)finite"
     r"|\bnon.?finite.{0,30}(?:loss|grad|logit)",
     "two_devices": r"\b(?:cuda:|gpu\()\d.{0,60}\b(?:cpu|cuda:\d)|\bcpu\b.{0,60}\b(?:cuda:|gpu\()\d|numpy and cupy"
     r"|(?:different|same) devices?|(?:must|should|expected\b.{0,40}to) be (?:on |a )(?:the |a )?(?:cuda|gpu|device)"
