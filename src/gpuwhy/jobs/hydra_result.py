@@ -11,6 +11,7 @@ from contextlib import suppress
 from gpuwhy.logs.inputs import read_text
 from gpuwhy.logs.stretches import with_sources
 from gpuwhy.model.facts import Fact, Fault
+from gpuwhy.record.file_ends import last_bytes
 
 _FAILED = re.compile(rb"JobStatus.{1,4}K\x02.{1,60}?(?=\x8c\r_return_value)", re.DOTALL)
 _END, _LONGEST = 64 << 10, 2000
@@ -22,9 +23,7 @@ def caught_error(log: str) -> list[Fact]:
     texts: list[str] = []
     with suppress(OSError, ValueError):
         if log.endswith("_log.out") and os.path.isfile(path):
-            with open(path, "rb") as file:
-                file.seek(max(os.path.getsize(path) - _END, 0))
-                end = file.read(_END)
+            end = last_bytes(path, _END)
             for _, value, _ in pickletools.genops(end[failed.end() :]) if (failed := _FAILED.search(end)) else ():
                 texts += [value] if isinstance(value, str) else []
     if not texts:

@@ -11,6 +11,7 @@ from gpuwhy.logs.inputs import read_inputs, read_text
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.findings import ReportWarning
 from gpuwhy.model.units import MIB
+from gpuwhy.record.file_ends import last_bytes
 from gpuwhy.record.side_logs import RECORD_VARIABLE
 from gpuwhy.running.observation import Observation
 
@@ -36,12 +37,6 @@ def _of_this_launch(warnings: list[ReportWarning], paths: Sequence[str], pid: in
     written = sum(map(written_bytes, [pid, *processes.descendants([pid], [os.getpid()])]))
     if written >= min(max(map(os.path.getsize, paths)), _LONGEST_TAIL):
         return warnings
-    tails = [(_tail(path, written), path) for path in paths]
+    tails = [(last_bytes(path, written).decode(errors="replace"), path) for path in paths]
     own = {each.id for text, path in tails if text.strip() for each in diagnose(read_text(text, path)).warnings}
     return [each for each in warnings if each.id in own]
-
-
-def _tail(path: str, size: int) -> str:
-    with open(path, "rb") as file:
-        file.seek(max(os.path.getsize(path) - size, 0))
-        return file.read().decode(errors="replace")

@@ -55,10 +55,11 @@ class Watch:
 
     def _show_that_it_trains(self) -> None:
         """Its output may show no steps: Python holds it back, and some progress bars write nothing to a file."""
-        now, due = time.monotonic(), self._pulse_due
-        if due is None or now >= due:
+        now = time.monotonic()
+        if self._pulse_due is None:  # one pass is not yet training
             self._pulse_due = now + _PULSE_SECONDS
-        if due is not None and now >= due:
+        elif now >= self._pulse_due:
+            self._pulse_due = now + _PULSE_SECONDS
             with suppress(OSError):
                 os.close(os.open(os.path.join(RECORD_FOLDER, PULSE_FILE), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
 

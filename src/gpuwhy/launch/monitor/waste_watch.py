@@ -33,7 +33,6 @@ class WasteWatch:
     ) -> None:
         self._recorder, self._sampler, self._pids, self._warn = recorder, sampler, pids, warn
         self._output: OutputReader | None = None
-        self._pulses, self._pulsed_at = 0, 0.0
         self._said: set[object] = set()
         self._ended = threading.Event()
         self._thread = start_thread(self._run)
@@ -60,17 +59,16 @@ class WasteWatch:
             while not self._ended.wait(pause):
                 self._read(aloud=True)
                 spent = time.thread_time()
-                trend.look(self._recorder.record, self.progress + self._count_pulses())
+                trend.look(self._recorder.record, self.progress + self._last_pulse())
                 pause = max(_PAUSE_SECONDS, (time.thread_time() - spent) / _SHARE_OF_A_CORE)
                 self._keep(GROWING, trend.warnings, aloud=True)
 
-    def _count_pulses(self) -> int:
-        """How often the hook was seen to have shown that the job trains."""
+    def _last_pulse(self) -> int:
+        """When the hook last showed that the job trains: like a count of steps, it rises only while that lasts."""
         if self._recorder.folder:
             with contextlib.suppress(OSError):
-                touched = os.path.getmtime(os.path.join(self._recorder.folder, INSIDE_FOLDER, PULSE_FILE))
-                self._pulses, self._pulsed_at = self._pulses + (touched != self._pulsed_at), touched
-        return self._pulses
+                return int(os.path.getmtime(os.path.join(self._recorder.folder, INSIDE_FOLDER, PULSE_FILE)))
+        return 0
 
     def _read(self, aloud: bool) -> None:
         is_first_task = not self._recorder.record.task.rank  # the others would only repeat it
