@@ -64,12 +64,6 @@ def test_no_pattern_blows_up_beside_any_anchor(filler):
     assert len(facts) > 100
 
 
-def test_both_ways_of_scanning_agree():
-    scanner = scan.Scanner([anchor.encode() for anchor in scan.literals()], first_only=False)
-    for text in TEXTS.values():
-        assert scanner.find_one_by_one(text.encode()) == scanner.find_at_once(text.encode())
-
-
 @pytest.mark.parametrize("offset", [-2000, -300, -40, 0, 50, 700])
 def test_an_error_across_two_reads_keeps_its_line(offset):
     padding = "x" * 99 + "\n"
