@@ -9,6 +9,7 @@ from gpuwhy.jobs import run_labels, settings
 from gpuwhy.jobs.account import Account
 from gpuwhy.jobs.log_names import id_in, id_of_folder, key_of, without_stream
 from gpuwhy.jobs.walk import Log, Run, Tree
+from gpuwhy.model.facts import Fact
 from gpuwhy.model.survey import Labels
 
 
@@ -23,6 +24,12 @@ class Found(NamedTuple):
     account: Account | None = None
     is_sure: bool = False  # of its id
     kind: str = "logs"
+    facts: tuple[Fact, ...] = ()  # known without reading it, such as what the other jobs show about it
+
+    @property
+    def has_failed(self) -> bool:
+        """By the scheduler's books."""
+        return bool(self.account and (self.account.status or self.account.stopped))
 
 
 def jobs_in(tree: Tree) -> list[Found]:

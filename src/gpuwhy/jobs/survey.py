@@ -1,17 +1,17 @@
 """From folders to the survey: every job is judged alone, then beside the others."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuwhy.jobs.advice import other_cause, pattern_of, with_pattern
 from gpuwhy.jobs.completing import completed
 from gpuwhy.jobs.judging import Judged, judge
 from gpuwhy.jobs.losses import losses
-from gpuwhy.jobs.pairing import jobs_in
+from gpuwhy.jobs.pairing import Found, jobs_in
 from gpuwhy.jobs.patterns import bunches
 from gpuwhy.jobs.walk import Tree
 from gpuwhy.logs.inputs import ShowProgress
-from gpuwhy.logs.parallel import map_files
+from gpuwhy.logs.parallel import map_batches
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.findings import Step, Where
 from gpuwhy.model.survey import FEWEST_FAILURES, Job, Pattern, Survey
@@ -19,6 +19,7 @@ from gpuwhy.model.survey import FEWEST_FAILURES, Job, Pattern, Survey
 _COLUMNS = "JobID,JobIDRaw,JobName,User,State,ExitCode,Start,Elapsed,NodeList,AllocTRES"
 _SACCT = f"sacct -XP -S now-30days -o {_COLUMNS} > sacct.txt"
 _FEW_JOBS = 10
+_JOBS_PER_FIRST = 200  # one in so many is judged before the workers are forked
 
 
 def survey_of(tree: Tree, progress: ShowProgress | None = None, *, with_rivals: bool = True) -> Survey:
@@ -28,7 +29,7 @@ def survey_of(tree: Tree, progress: ShowProgress | None = None, *, with_rivals: 
         why = "; ".join([*tree.notes[:1], *(f"cannot read {path}" for path in tree.unreadable[:1])])
         looked_for = "looked for logs (.out, .err, .log, NAME.o123), run folders and sacct's output"
         raise InputError(f"no job under {', '.join(tree.tops[:3])}: {why or looked_for}")
-    judged = list(map_files(lambda place: judge(found[place], with_rivals=with_rivals), range(len(found)), progress))
+    judged = _all_judged(found, progress, with_rivals)
     jobs = [_on_its_node(job) for job in completed(found, judged)]
     pairs = [(bunch, pattern_of(bunch, jobs)) for bunch in bunches(jobs)]
     causes = [
@@ -37,16 +38,27 @@ def survey_of(tree: Tree, progress: ShowProgress | None = None, *, with_rivals: 
         for place in pattern.jobs
         if (cause := other_cause(bunch, pattern, jobs[place]))
     ]
-    again = map_files(lambda each: judge(found[each[0]], each[1:], with_rivals=with_rivals).job.report, causes, None)
+    doubted = [found[place]._replace(facts=(*found[place].facts, cause)) for place, cause in causes]
     alone = list(jobs)
-    for (place, _), report in zip(causes, again, strict=True):
-        jobs[place] = _on_its_node(jobs[place]._replace(report=report))
+    for (place, _), again in zip(causes, _all_judged(doubted, None, with_rivals), strict=True):
+        jobs[place] = _on_its_node(jobs[place]._replace(report=again.job.report))
     patterns = [_with_changes(pattern, alone, jobs) for _, pattern in pairs]
     for pattern in patterns:
         for place in pattern.jobs:
             jobs[place] = jobs[place]._replace(report=with_pattern(jobs[place], pattern))
     notes = [*_unread(tree, judged), *tree.notes, *_unplaced(jobs, patterns)]
     return Survey(jobs, patterns, losses(jobs), notes, _for_accounting(jobs))
+
+
+def _all_judged(found: Sequence[Found], progress: ShowProgress | None, with_rivals: bool) -> list[Judged]:
+    def judge_at(places: Sequence[int]) -> Iterator[Judged]:
+        return judge(map(found.__getitem__, places), with_rivals=with_rivals)
+
+    # Like goes with like, for the CPU's caches. Failures take longest, so no worker is left alone with them at the end.
+    order = sorted(range(len(found)), key=lambda place: not found[place].has_failed)
+    judged = map_batches(judge_at, order, progress, before_forking=len(found) // _JOBS_PER_FIRST)
+    by_place = dict(zip(order, judged, strict=True))
+    return [by_place[place] for place in range(len(found))]
 
 
 def _with_changes(pattern: Pattern, alone: list[Job], jobs: list[Job]) -> Pattern:

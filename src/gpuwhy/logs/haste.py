@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
-from typing import Literal
+from functools import cache, lru_cache, partial
 
 from gpuwhy.knowledge.catalogue import catalogue
 from gpuwhy.logs import events
-from gpuwhy.logs.grammar.work import outputs
+from gpuwhy.logs.grammar.work import ALL_ZEROS, outputs
 from gpuwhy.logs.passage import readings
 from gpuwhy.logs.scan import literals, passage_scanner, signatures
-from gpuwhy.logs.stretches import parse_details, parse_stretch, with_sources
+from gpuwhy.logs.stretches import Parser, parse_details, parse_stretch, with_sources
 from gpuwhy.model.event_types import Output
 from gpuwhy.model.facts import Fact
 from gpuwhy.model.findings import Evidence
@@ -23,7 +22,6 @@ _MESSAGE, _COPIES_OF_A_DETAIL = 120, 9
 _OF_A_FRAME = ".py"  # or of a command, where nothing else of a traceback is near
 _MOST_KEPT = 500
 _DIGITS = b"0123456789"
-_ALL_ZEROS = bytes.maketrans(_DIGITS, b"0" * 10)
 
 # The tasks of an array print the same warnings, and die the same death.
 _parsed: dict[tuple[int, bytes, bool], list[Fact]] = {}
@@ -34,10 +32,10 @@ class Haste:
 
     def __init__(self, *, has_failed: bool = False) -> None:
         self._has_trouble = has_failed
-        self._holds: Literal["events", "details", "the ending"] = "events"  # of the stretch that was given last
         self._put_off: list[tuple[str, int, bytes]] = []
 
-    def stretches(self, given: Iterable[Stretch]) -> Iterator[Stretch]:
+    def stretches(self, given: Iterable[Stretch]) -> Iterator[tuple[int, bytes, Parser]]:
+        """Shorter ones, each with the parser for what it holds."""
         held: Stretch | None = None
         for stretch in given:
             if held:
@@ -46,20 +44,15 @@ class Haste:
         if held:
             yield from self._near_literals(*held, is_last=True)
 
-    def parse(self, name: str, line: int, data: bytes, after_trouble: bool) -> list[Fact]:
-        """The stretch that `stretches` has just given."""
-        if self._holds != "events" and not after_trouble:
-            ending = _ending(name, line, data) if self._holds == "the ending" else []
-            if ending is not None:
-                self._put_off.append((name, line, data))
-                return ending
-        if (known := _parsed.get(key := (line, data, after_trouble))) is not None:
-            return [with_sources(fact, lambda source: source._replace(source=name)) for fact in known]
-        facts = parse_stretch(name, line, data, after_trouble, may_be_wrapped=False)
-        if len(data) <= _SHORT:
-            if len(_parsed) >= _MOST_KEPT:
-                del _parsed[next(iter(_parsed))]
-            _parsed[key] = facts
+    def _parse_quiet(
+        self, name: str, line: int, data: bytes, after_trouble: bool, *, has_details: bool, is_ending: bool
+    ) -> list[Fact]:
+        """A stretch in which no event's words stand."""
+        facts = None if after_trouble else _ending(name, line, data) if is_ending else []
+        if facts is None:
+            return _parse(name, line, data, after_trouble)
+        if has_details:
+            self._put_off.append((name, line, data))
         return facts
 
     def details(self, has_trouble: bool) -> list[Fact]:
@@ -68,9 +61,10 @@ class Haste:
         put_off, self._put_off = self._put_off, []
         return [fact for stretch in put_off for fact in parse_details(*stretch)] if self._has_trouble else []
 
-    def _near_literals(self, line: int, data: bytes, *, is_last: bool) -> Iterator[Stretch]:
+    def _near_literals(self, line: int, data: bytes, *, is_last: bool) -> Iterator[tuple[int, bytes, Parser]]:
         of_events: list[Window] = []
-        others = [(len(data) - _ENDING, len(data))] if is_last else []
+        of_details: list[Window] = []
+        ending = [(len(data) - _ENDING, len(data))] if is_last else []
         details, copies = _details(), Counter[object]()
         found = passage_scanner().find(data)
         if all(index in details or literals()[index] == _OF_A_FRAME for _, index in found):
@@ -82,13 +76,30 @@ class Haste:
             key = index, data[end : end + _MESSAGE].partition(b"\n")[0].translate(None, _DIGITS)
             copies[key] += 1
             if copies[key] <= _COPIES_OF_A_DETAIL:
-                others.append((end - 1, end + _AFTER_A_DETAIL))
+                of_details.append((end - 1, end + _AFTER_A_DETAIL))
         counted = 0
-        for start, end in _joined(data, of_events + others):
+        for start, end in _joined(data, of_events + of_details + ending):
             line, counted = line + data.count(b"\n", counted, start), start
-            has_events = any(start < last and first < end for first, last in of_events)
-            self._holds = "events" if has_events else "the ending" if is_last and end == len(data) else "details"
-            yield line, data[start:end]
+            if _overlaps(start, end, of_events):
+                yield line, data[start:end], _parse
+            else:
+                has_details, is_ending = _overlaps(start, end, of_details), is_last and end == len(data)
+                yield line, data[start:end], partial(self._parse_quiet, has_details=has_details, is_ending=is_ending)
+
+
+def _overlaps(start: int, end: int, windows: list[Window]) -> bool:
+    return any(start < last and first < end for first, last in windows)
+
+
+def _parse(name: str, line: int, data: bytes, after_trouble: bool) -> list[Fact]:
+    if (known := _parsed.get(key := (line, data, after_trouble))) is not None:
+        return [with_sources(fact, lambda source: source._replace(source=name)) for fact in known]
+    facts = parse_stretch(name, line, data, after_trouble, may_be_wrapped=False)
+    if len(data) <= _SHORT:
+        if len(_parsed) >= _MOST_KEPT:
+            del _parsed[next(iter(_parsed))]
+        _parsed[key] = facts
+    return facts
 
 
 def _ending(name: str, line: int, data: bytes) -> list[Fact] | None:
@@ -96,7 +107,7 @@ def _ending(name: str, line: int, data: bytes) -> list[Fact] | None:
     lines = data.rstrip().split(b"\n")
     last = b"\n".join(each.rstrip(b"\r").rpartition(b"\r")[2] for each in lines[-_LAST_LINES:])
     source = Evidence(name, line + len(lines) - 1, "")
-    found: list[Fact] = [output._replace(source=source) for output in _work_in(last.translate(_ALL_ZEROS))]
+    found: list[Fact] = [output._replace(source=source) for output in _work_in(last.translate(ALL_ZEROS))]
     return found or None
 
 

@@ -34,14 +34,14 @@ def read_log(
     skimmer = Skimmer(
         read, brief=crowd is not None, on_block=lambda at, *block: losses.add(first_line - 1 + at, *block)
     )
-    for within, data in haste.stretches(skimmer) if haste else skimmer:
+    # Hundreds of files were written by programs: nobody pasted them from a terminal.
+    in_full = partial(parse_stretch, may_be_wrapped=crowd is None)
+    for within, data, parser in haste.stretches(skimmer) if haste else ((*each, in_full) for each in skimmer):
         line = first_line - 1 + within
         if log.has_trouble and line > next_line and not skimmer.capped:
             log.add(passed_over(Evidence(name, line - 1, ""), line - next_line, data[:2000]))
         next_line = line + data.count(b"\n")
-        # Hundreds of files were written by programs: nobody pasted them from a terminal.
-        parse = partial(parse_stretch, name, line, data, log.has_trouble, may_be_wrapped=crowd is None)
-        parse = partial(haste.parse, name, line, data, log.has_trouble) if haste else parse
+        parse = partial(parser, name, line, data, log.has_trouble)
         for fact in crowd.facts_of(name, line, data, log.has_trouble, parse) if crowd else parse():
             log.add(fact if skimmer.is_whole else _as_a_lower_bound(fact))
     for total in skimmer.failed_requests(name):

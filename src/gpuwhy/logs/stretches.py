@@ -15,6 +15,8 @@ from gpuwhy.model.event_types import Event, Frame, Output, Process
 from gpuwhy.model.facts import Fact, Fault, LooseFrames, Sign, Variable
 from gpuwhy.model.findings import Evidence, ReportWarning
 
+Parser = Callable[[str, int, bytes, bool], list[Fact]]  # takes what `parse_stretch` does
+
 
 def parse_stretch(name: str, line: int, data: bytes, after_trouble: bool, *, may_be_wrapped: bool) -> list[Fact]:
     passages = readings(name, line, data, may_be_wrapped=may_be_wrapped)

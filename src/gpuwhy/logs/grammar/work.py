@@ -1,6 +1,7 @@
 """What the lines between events show: a job at work, mere text, or nothing of the job at all."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from gpuwhy.logs.grammar.requests import has_failed
@@ -45,6 +46,7 @@ _CLOSING = (
 _UNSUCCESSFUL = r"(?i)\b(?:not|fail\w*|error|un\w+ful\w*)\b"
 _VARYING = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) [A-Z][a-z]{2}|[^A-Za-z]"
 _DIGITS = str.maketrans("", "", "0123456789.-")
+ALL_ZEROS = bytes.maketrans(b"0123456789", b"0" * 10)
 
 
 def outputs(passage: Passage, runs: Sequence[Sequence[int]], warnings: set[int]) -> Iterator[tuple[int, Output]]:
@@ -81,7 +83,15 @@ def passed_over(source: Evidence, lines: int, sample: bytes) -> Output:
 
 
 def shows_work(text: str) -> bool:
-    return bool(compiled(_WORKING).search(text, 0, 400) or compiled(_MEASURED).search(text, 0, 400))
+    """Only an HTTP status counts by its digits, so lines that differ in theirs are searched once."""
+    line = text[:400].encode("utf-8", "surrogatepass")
+    return _shows_work(line if b"http/" in line.lower() else line.translate(ALL_ZEROS))
+
+
+@lru_cache(maxsize=1000)
+def _shows_work(line: bytes) -> bool:
+    text = line.decode("utf-8", "surrogatepass")
+    return bool(compiled(_WORKING).search(text) or compiled(_MEASURED).search(text))
 
 
 def reopenings(passage: Passage, plain: Sequence[int]) -> list[int]:
