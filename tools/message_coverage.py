@@ -1,6 +1,6 @@
 """Lists a program's fatal GPU messages that no row of the catalogue covers, and the rows whose text is gone from it.
 
-It reads a wheel or a source tree as data, and never imports or runs it. docs/coverage.md says what is counted.
+It reads a wheel or a source tree as data, and never imports or runs it. docs/catalogue.md says what is counted.
 """
 
 import argparse
