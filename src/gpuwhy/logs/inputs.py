@@ -79,6 +79,10 @@ def read_text(text: str, name: str) -> list[Fact]:
     return _read_log_or_report(name, Stream(io.BytesIO(text.encode("utf-8", "replace"))))
 
 
+def files_to_read(path: str) -> list[str]:
+    return [found for found in _walk(path) if isinstance(found, str)] if os.path.isdir(path) else [path]
+
+
 def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, haste: "Haste | None") -> tuple[list[Fact], bool]:
     path, in_folder = entry
     if in_folder and os.path.basename(path) == RECORD_FILE:

@@ -55,6 +55,11 @@ def fragment(report: Report, *, folded: bool = False, restart: str | None = None
     return _template("fragment.html").render(page=page, folded=folded, restart=restart)
 
 
+def stylesheet() -> str:
+    """For a page that shows reports inside itself."""
+    return _template("report.css").render()
+
+
 def _prose(text: str) -> Markup:
     """Escapes the text, and sets what it has in backticks as code."""
     pieces = re.split(r"`([^`]{1,300})`", text)
