@@ -7,7 +7,7 @@ from support.reports import TAKEN, cluster_report, everywhere
 
 from gpuwhy.model.findings import Background, Evidence, MemorySeries, Report, Table
 from gpuwhy.report import html, markdown
-from gpuwhy.report.redaction import Redactor
+from gpuwhy.report.redaction.redactor import Redactor
 
 # Put together here, so that no scanner takes this file for a leak.
 HUB_TOKEN = "hf_" + "aBcD1234" * 4
@@ -97,6 +97,39 @@ def hidden(*lines):
             "|  0  N/A  N/A  4811  C  python              70MiB |",
         ),
         ("pid 7 (python secret_paper.py --lr 3) held it", "pid 7 (python) held it"),
+        (f"train.py --wandb_key {HEX_KEY} --lr 3", "train.py --wandb_key token-1 --lr 3"),
+        ("train.py --comet_key abc12345x", "train.py --comet_key token-1"),
+        ('os.environ["WANDB_API_KEY"] = "hunter2"', 'os.environ["WANDB_API_KEY"] = "token-1"'),
+        ('os.getenv("SLACK_TOKEN", "hunter2")', 'os.getenv("SLACK_TOKEN", "token-1")'),
+        (r'"{\"password\": \"hunter2\", \"lr\": 3}"', r'"{\"password\": \"token-1\", \"lr\": 3}"'),
+        ("{&quot;password&quot;: &quot;hunter2&quot;}", "{&quot;password&quot;: &quot;token-1&quot;}"),
+        ("['serve', '--api-key', 'hunter2']", "['serve', '--api-key', 'token-1']"),
+        ('{"name": "DB_PASSWORD", "value": "hunter2"}', '{"name": "DB_PASSWORD", "value": "token-1"}'),
+        ("│ api_key │ hunter2 │", "│ api_key │ token-1 │"),
+        ("  hf_token ........ hunter2", "  hf_token ........ token-1"),
+        ("<password>hunter2</password> password=123456", "<password>token-1</password> password=token-2"),
+        ("Your password is: hunter", "Your password is: token-1"),
+        ("curl -su bob:hunter2 localhost", "curl -su token-1 localhost"),
+        ("sshpass -p hunter2 ssh; mysql -u bob -phunter3", "sshpass -p token-1 ssh; mysql -u user-1 -ptoken-2"),
+        ("get(url, auth=('bob', 'hunter2'))", "get(url, auth=('user-1', 'token-1'))"),
+        ("redis://bob:hun/t@er2@localhost:6379/0", "redis://token-1@localhost:6379/0"),
+        ("Uid=bob;Pwd=hunter2;Port=1", "Uid=user-1;Pwd=token-1;Port=1"),
+        ("/scratch/gpfs/alice/x/a.py", "/scratch/gpfs/user-1/x/a.py"),
+        ("/gpfs/smithlab/alice/a.py /pscratch/sd/b/bob/b.py", "/gpfs/user-1/user-2/a.py /pscratch/sd/b/user-3/b.py"),
+        ("/ocean/projects/cis12345p/alice/a.py", "/ocean/projects/user-1/user-2/a.py"),
+        ("/odd/alice/miniconda3/bin /afs/x.ch/user/b/bob/y", "/odd/user-1/miniconda3/bin /afs/user-2/user/b/user-3/y"),
+        ("-rw-r--r-- 1 alice users 12 Jan  2 a.py", "-rw-r--r-- 1 user-1 users 12 Jan  2 a.py"),
+        ("  4412  gpu  tune  alice  R  1:02:11  1 tapir", "  4412  gpu  tune  user-1  R  1:02:11  1 host-1"),
+        ("UserId=alice(5021) BatchHost=tapir", "UserId=user-1(5021) BatchHost=host-1"),
+        ("submitted from host <tapir> by user <alice>", "submitted from host <host-1> by user <user-1>"),
+        ("The node 'tapir_3672_0' has failed", "The node 'host-1_3672_0' has failed"),
+        ("WORLD INFO DICT: {'tapir': [0], 'okapi': [0]}", "WORLD INFO DICT: {'host-1': [0], 'host-2': [0]}"),
+        ("events.out.tfevents.1700000000.tapir.12.0", "events.out.tfevents.1700000000.host-1.12.0"),
+        ("reached 10.3.5.147 and 34.201.5.9, peer 13.0.3.0", "reached address-1 and address-2, peer address-3"),
+        ("POST /hook/aZ3kQ9xW7mB2vL5cR8tY/send", "POST /hook/token-1/send"),
+        ("id 5f1c9e02-77ab-4c3d-9e10-b4d2a6c8e0f1", "id token-1"),
+        (f"https://localhost/api/{HEX_KEY}/x", "https://localhost/api/token-1/x"),
+        ("the line ends in aZ3kQ9xW7m…", "the line ends in token-1…"),
         ("pid 7 (vllm serve secret, user root) held it", "pid 7 (vllm, user root) held it"),
     ],
 )
@@ -125,6 +158,24 @@ def test_what_is_private_is_hidden(line, expected):
         "/data/datasets/cats/1.jpg /mnt/models/llama/x /data/miniconda3/envs/x /data/labels.json /mnt/nfs/data",
         "torch/utils/data/_utils/worker.py ./data/cats/1.jpg /usr/local/cuda/lib64 tensorflow/python/data/ops/x.py",
         "a named entity='person'",
+        "13.0.3.0",
+        "cuda-toolkit 13.0.3.0, cudnn@8.9.7.29-12, TensorRT 10.8.0.43, and 5.15.153.1-microsoft-standard-WSL2",
+        "driver 580.65.06, torch 2.4.0a0+f70bd71a48.nv24.06, vllm 0.6.4.dev12+g0123abcd0123abcd",
+        "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEENS_6detail5ArrayIPcLi1EEEEEviT0_T1_",
+        "sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64_warpgroupsize1x1x1_execute_segment_k_off",
+        "Cijk_Alik_Bljk_BBS_BH_MT256x128x64_MI16x16x16x1_SN_1LDSB1_APM1_ISA942 std::rt::lang_start::h5f1c9e0277ab4c3d",
+        "GPU-5f1c9e02-77ab-4c3d-9e10-b4d2a6c8e0f1 MIG-5f1c9e02-77ab-4c3d-9e10-b4d2a6c8e0f1",
+        f"/models/snapshots/{HEX_KEY}/config.json, commit {HEX_KEY}, revision={HEX_KEY}, sha256:{HEX_KEY}{HEX_KEY}",
+        "/tmp/torchinductor_root/ab/cabz3kq7xw7mb2vl5cr4tyq2n6d3hj5s.py",
+        "at 0x00007f3a5c1b2000, ip 00007f3a5c1b2000, 18446744073709551615 bytes, lr 3.0662710187932746e-05",
+        "Qwen2VLForConditionalGeneration cudaOccupancyMaxActiveBlocksPerMultiprocessor CUBLAS_STATUS_NOT_INITIALIZED",
+        "flash_attn-2.7.4.post1+cu12torch2.6cxx11abiFALSE-cp311-cp311-linux_x86_64.whl py3.11_cuda12.1_cudnn8.9.2_0",
+        "Meta-Llama-3.1-8B-Instruct-AWQ-INT4 runs/vit_b16_lr1e-03_wd0p05_ep80_bs16_dr0p1",
+        "login(token=args.hf_token), f(token=token, api_key=os.environ['K']), hub_token=<HUB_TOKEN>, PWD=/opt/app",
+        "forward pass: 12ms, time_per_token: 31.5, --input_key text, KeyError: 'key', password is required",
+        "pass@10: 0.68, mAP@0.5:0.95, attn = (q@k.transpose(-2, -1)), x[1::2], preds_host = logits",
+        "User: What is a tensor? (User provided step: 5)",
+        "/home/linuxbrew/lib/a.so /scratch/datasets/cats/1.jpg /workspace/Megatron-LM/a.py /model/layers/data/x",
         "the root cause, which needs root",
         "pid 7 (python3), not part of this job, and pid 8 (rank 3)",
     ],
@@ -136,6 +187,25 @@ def test_look_alikes_are_kept(line):
 def test_a_name_learnt_late_is_hidden_everywhere_and_always_alike():
     page = hidden("tapir and okapi differ; see logs/okapi_0.out", "  host : okapi", "tapir:1:2 [0] NCCL INFO")
     assert page == "host-1 and host-2 differ; see logs/host-2_0.out\n  host : host-2\nhost-1:1:2 [0] NCCL INFO"
+
+
+@pytest.mark.parametrize(
+    "told",
+    ["- name: DB_PASSWORD\n  value: okapi", "+ whoami\nokapi", "$ hostname\nokapi", "mail okapi@example.com"],
+)
+def test_a_name_may_be_told_over_two_lines_or_as_part_of_another(told):
+    redactor = Redactor([])
+    redactor.learn(told)
+    assert re.fullmatch(r"it was \w+-1", redactor.hide("it was okapi"))
+
+
+def test_a_numbered_host_gives_away_its_series():
+    page = hidden("host: gpu017", "gpu018 and gpu1, rank018, then gpu017")
+    assert page == "host: host-1\nhost-2 and gpu1, rank018, then host-1"
+
+
+def test_a_site_does_not_hide_the_package_that_shares_its_name():
+    assert hidden("https://recbole.example.com/a", "import recbole") == "https://host-1/a\nimport recbole"
 
 
 def test_one_name_is_not_found_inside_another():

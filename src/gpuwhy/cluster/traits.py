@@ -9,7 +9,7 @@ from gpuwhy.cluster.interfaces import Interface
 from gpuwhy.diagnosis.odd_node import GPU_COUNT
 from gpuwhy.launch.job_variables import PER_LAUNCH, allowed
 from gpuwhy.model.facts import Build, Device, Driver, Fact, Library, Platform
-from gpuwhy.model.units import show_size, show_version
+from gpuwhy.model.units import show_driver, show_size, show_version
 
 _LIBRARIES = {"cudart": "CUDA runtime", "cudnn": "cuDNN", "cublas": "cuBLAS", "nccl": "NCCL"}
 # A scheduler gives each task other GPUs, and the names of a container's own ends of its cables are random.
@@ -44,8 +44,7 @@ def traits_of(
 def _of_check(facts: Sequence[Fact]) -> Iterator[tuple[str, str]]:
     for fact in facts:
         if isinstance(fact, Driver) and fact.version:
-            written = re.search(r"\d+(?:\.\d+)+", fact.source.text)  # 575.57.08 keeps its zero
-            yield "driver", written[0] if written else show_version(fact.version)
+            yield "driver", show_driver(fact.version)
         elif isinstance(fact, Platform) and fact.python:
             yield "Python", fact.python
         elif isinstance(fact, Build):

@@ -8,7 +8,7 @@ from gpuwhy.diagnosis.ranks import rank_notes, rank_states
 from gpuwhy.model.facts import Library, Package, Variable
 from gpuwhy.model.findings import Background
 from gpuwhy.model.symptoms import traits
-from gpuwhy.model.units import show_size, show_version
+from gpuwhy.model.units import show_driver, show_size, show_version
 
 _MOST_OF_A_KIND = 80
 
@@ -32,6 +32,7 @@ def background_of(setting: Setting, notes: list[str]) -> Background:
         memory=shown.memory if shown else (),
         activity=shown.activity if shown else (),
         failed_after_seconds=shown.failed_after_seconds if shown else None,
+        sources=tuple(source for each in given for source in each.sources),
         ranks=next((each.ranks for each in given if each.ranks), own.ranks),
     )
 
@@ -49,7 +50,7 @@ def _environment(setting: Setting) -> Iterator[tuple[str, str]]:
         yield f"GPU {'' if device.index is None else device.index}".strip(), ", ".join(filter(None, details))  # type: ignore[arg-type]
     if driver:
         supports = driver.cuda and f"supports CUDA {show_version(driver.cuda)}"
-        yield "driver", ", ".join(filter(None, [driver.version and show_version(driver.version), supports]))  # type: ignore[list-item]
+        yield "driver", ", ".join(filter(None, [driver.version and show_driver(driver.version), supports]))  # type: ignore[list-item]
     if build := setting.build:
         built = "without CUDA" if build.cuda == () else build.cuda and f"for CUDA {show_version(build.cuda)}"
         yield f"{build.framework} build", " ".join(filter(None, [build.version, built, *build.architectures]))  # type: ignore[list-item]

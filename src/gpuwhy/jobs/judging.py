@@ -18,7 +18,7 @@ from gpuwhy.model.facts import Driver, Fact, Fault, Package, Platform
 from gpuwhy.model.findings import Background, Evidence, Report, Unchecked
 from gpuwhy.model.survey import Job, Labels
 from gpuwhy.model.symptoms import traits
-from gpuwhy.model.units import show_version
+from gpuwhy.model.units import show_driver
 from gpuwhy.record.file_names import OUTPUT_FILE
 
 MACHINE_CAUSES = ("hardware.fault", "stack.driver_broken")
@@ -122,7 +122,7 @@ def _versions(facts: list[Fact]) -> dict[str, str]:
     versions = {fact.name: fact.version.partition("+")[0] for fact in facts if isinstance(fact, Package)}
     drivers = (fact.version for fact in facts if isinstance(fact, Driver) and fact.version and not fact.source.line)
     driver = next(drivers, None)
-    return versions | {"driver": show_version(driver)} if driver else versions
+    return versions | {"driver": show_driver(driver)} if driver else versions
 
 
 def _slim(report: Report) -> Report:

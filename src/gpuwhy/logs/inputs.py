@@ -6,11 +6,12 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 
 from gpuwhy.logs import coredump
 from gpuwhy.logs.crowd import Crowd
 from gpuwhy.logs.exports import as_printed
+from gpuwhy.logs.kept_text import KeptText
 from gpuwhy.logs.names import rank_of_file
 from gpuwhy.logs.opening import HEAD, Stream, why_no_text
 from gpuwhy.logs.parallel import map_files
@@ -18,7 +19,7 @@ from gpuwhy.logs.reader import read_log
 from gpuwhy.logs.run_folders import RUN_FILES, is_trackers_own, older_runs, only_the_exit, read_run_file
 from gpuwhy.model.errors import InputError
 from gpuwhy.model.facts import Fact, Fault, Member
-from gpuwhy.model.findings import Background, Evidence, Unchecked
+from gpuwhy.model.findings import Background, Evidence, Source, Unchecked
 from gpuwhy.record.file_names import MARK_PREFIXES, NODE_FILE, RECORD_FILE, STACKS_FILE
 
 if TYPE_CHECKING:  # only --jobs pays for importing it
@@ -52,7 +53,7 @@ def read_inputs(
         if os.path.basename(path) == RECORD_FILE and os.path.isfile(path):
             path = os.path.dirname(path) or "."  # it means nothing without the files beside it
         if path == "-":
-            facts += _read_stream("<stdin>", sys.stdin.buffer)
+            facts += _read_pipe("<stdin>", sys.stdin.buffer)
         elif os.path.isdir(path):
             known = len(files) + len(facts)
             for found in _walk(path):
@@ -72,11 +73,17 @@ def read_inputs(
     if not readable:
         skipped = "".join([f"; {fact.what}: {fact.why}" for fact in facts if isinstance(fact, Unchecked)][:3])
         raise InputError(f"{', '.join(paths)}: holds no text that could be a log{skipped}")
-    return _with_few_skips(facts)
+    return [*_with_few_skips(facts), Background(sources=tuple(Source(path) for path, _ in files))]
 
 
 def read_text(text: str, name: str) -> list[Fact]:
-    return _read_log_or_report(name, Stream(io.BytesIO(text.encode("utf-8", "replace"))))
+    data = text.encode("utf-8", "replace")
+    return [*_read_log_or_report(name, Stream(io.BytesIO(data))), Background(sources=(Source(name, data),))]
+
+
+def _read_pipe(name: str, pipe: IO[bytes]) -> list[Fact]:
+    kept = KeptText(pipe)
+    return [*_read_stream(name, cast(IO[bytes], kept)), Background(sources=(Source(name, bytes(kept)),))]
 
 
 def files_to_read(path: str) -> list[str]:
@@ -95,7 +102,8 @@ def _read_listed(entry: tuple[str, bool], crowd: Crowd | None, haste: "Haste | N
             if not in_folder and stat.S_ISCHR(os.stat(path).st_mode) and not path.startswith("/dev/std"):
                 raise _Unreadable(path, "it is a device, not a log")
             with open(path, "rb") as file:
-                return _with_rank(path, _read_stream(path, file, in_folder, crowd, haste)), True
+                facts = _read_stream(path, file, in_folder, crowd, haste) if file.seekable() else _read_pipe(path, file)
+                return _with_rank(path, facts), True
         except OSError as error:
             raise _Unreadable(path, (error.strerror or str(error)).lower()) from None
     except InputError as error:

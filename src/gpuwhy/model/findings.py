@@ -132,6 +132,16 @@ class RankState(NamedTuple):
     state: Literal["first", "failed", "victim", "missing", "quiet"]
 
 
+class Source(NamedTuple):
+    """An input, from which a shared report learns the names to hide."""
+
+    name: str
+    kept: bytes | None = None  # its text, if it is no file that can be read again
+
+    def __repr__(self) -> str:
+        return f"Source({self.name!r})"
+
+
 class Background(NamedTuple):
     """What a page for people shows beside the verdict. It is not part of the JSON."""
 
@@ -145,6 +155,7 @@ class Background(NamedTuple):
     error: Evidence | None = None  # the line of the fault that ended the job
     needs_restart: bool = False  # the error is sticky: the process cannot use the GPU again
     activity: tuple[ActivitySeries, ...] = ()
+    sources: tuple[Source, ...] = ()
 
 
 class Report(NamedTuple):

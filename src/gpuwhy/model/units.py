@@ -54,3 +54,9 @@ def parse_version(text: str) -> Version:
 
 def show_version(version: Version) -> str:
     return ".".join(map(str, version))
+
+
+def show_driver(version: Version) -> str:
+    """As NVIDIA writes it: 580.65.06, and 576.02 on Windows, but 540.4.0 on a Jetson."""
+    is_a_jetsons = len(version) == 3 and version[1] < 10
+    return show_version(version) if is_a_jetsons else ".".join(f"{part:02}" for part in version)

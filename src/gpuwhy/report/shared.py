@@ -7,9 +7,11 @@ from gpuwhy.logs.excerpt import around
 from gpuwhy.model.findings import Evidence, Finding, Report, Table, Unchecked
 from gpuwhy.report import wording
 from gpuwhy.report.plain import CUT, clip, cut_around, printable, printable_command
-from gpuwhy.report.redaction import COMMANDS, Redactor
+from gpuwhy.report.redaction.redactor import COMMANDS, Redactor
 
-_IDS = frozenset({"cause", "confidence", "action", "id", "kind", "relation", "state"})  # gpuwhy's own words
+# Each holds one of a few words of gpuwhy's own. A warning's id does not: a record may give it any.
+_OWN_WORDS = frozenset({"cause", "confidence", "action", "kind", "relation", "state", "ending"})
+_NOT_ALL_READ = Unchecked("the rest of the input, for names to hide", "it has too many lines that differ")
 _LONGEST = 8_000  # characters of one text that are looked at
 
 
@@ -45,13 +47,21 @@ def prepare(named: Sequence[tuple[str, Report]], limits: Limits, *, redact: bool
     pages = [_mapped(page, _printable) for page in pages]
     if redact:
         redactor = Redactor([report for _, report in named])
+        if not redactor.read(source for _, report in named for source in report.background.sources):
+            pages = [_with_unchecked(page, _NOT_ALL_READ) for page in pages]
         for page in pages:
             _mapped(page, redactor.learn)
+            for excerpt in (excerpt for excerpts in page.excerpts for excerpt in excerpts):
+                redactor.learn("\n".join(line.text for line in excerpt.lines))  # a value may stand below its name
         for page in pages:
             _mapped(page.report.background.ranks, redactor.hide)  # numbers the hosts in the order of their ranks
         pages = [_mapped(page, redactor.hide) for page in pages]
     # Cut last: half of a name or a token would no longer be recognised.
     return [_mapped(page, lambda text, field, _: _cut(text, field, limits.characters)) for page in pages]
+
+
+def _with_unchecked(page: Page, unchecked: Unchecked) -> Page:
+    return page._replace(report=page.report._replace(unchecked=(unchecked, *page.report.unchecked)))
 
 
 def _page(name: str, report: Report, limits: Limits) -> Page:
@@ -109,6 +119,7 @@ def _bounded(report: Report, limits: Limits) -> Report:
         environment=first(report.background.environment, "facts about the environment", 2 * limits.items),
         tables=tuple(map(table, first(report.background.tables, "tables"))),
         notes=first(report.background.notes, "notes"),
+        sources=(),
     )
     unchecked = [Unchecked(wording.some(things, 8), why) for things, why in wording.by_reason(report.unchecked)]
     return report._replace(
@@ -127,7 +138,7 @@ def _mapped(value: Any, change: Callable[[str, str, str], Any], field: str = "")
     A column's name comes after a colon, so that none is taken for a field.
     """
     if isinstance(value, str):
-        return value if field in _IDS else change(value, field, "")
+        return value if field in _OWN_WORDS else change(value, field, "")
     if not isinstance(value, tuple) or field == "points":
         return value
     if isinstance(value, Table):

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from gpuwhy.model.findings import Step, Table
+from gpuwhy.model.findings import Source, Step, Table
 from gpuwhy.model.survey import Job, Pattern, Survey
 from gpuwhy.report import survey_wording as words
 from gpuwhy.report.plain import clip, printable
-from gpuwhy.report.redaction import Redactor
+from gpuwhy.report.redaction.redactor import Redactor
 from gpuwhy.report.survey_wording import NodeTally
 
 _LOOKED_AT, _SHOWN, _EXAMPLES, _MOST_NODES_OF_A_JOB = 600, 240, 8, 64
@@ -79,6 +79,9 @@ def _redactor(survey: Survey, nodes: list[NodeTally], texts: list[str], jobs: li
     for user in {job.labels.user for job in survey.jobs if job.labels.user}:
         redactor.know("user", user)
     # Errors that differ only in their figures teach the same names.
+    by_error = {words.error_of(job).translate(_NO_DIGITS): job for job in survey.jobs if job.report.error}
+    for job in by_error.values():
+        redactor.read(map(Source, dict.fromkeys([job.input, job.report.error.source])))  # type: ignore[union-attr]
     for text in {text.translate(_NO_DIGITS): text for text in (*texts, *map(words.error_of, jobs))}.values():
         redactor.learn(printable(text[:_LOOKED_AT]))
     return redactor

@@ -12,7 +12,7 @@ from gpuwhy.diagnosis.incident import Incident
 from gpuwhy.knowledge.cuda_releases import driver_floor, driver_runs, serves
 from gpuwhy.model.findings import Evidence, Step, Unchecked
 from gpuwhy.model.inspected import measured
-from gpuwhy.model.units import Version, parse_version, show_version
+from gpuwhy.model.units import Version, parse_version, show_driver, show_version
 
 if TYPE_CHECKING:
     from gpuwhy.diagnosis.readiness import Readiness
@@ -49,7 +49,7 @@ def _driver_old(incident: Incident) -> Answer | None:
 
 def _upgrade(floor: Version | None) -> Step:
     return Step(
-        "or ask an administrator for " + (f"driver {show_version(floor)} or later" if floor else "a newer driver")
+        "or ask an administrator for " + (f"driver {show_driver(floor)} or later" if floor else "a newer driver")
     )
 
 
@@ -137,7 +137,7 @@ def _libcuda(_: Readiness, machine: Machine) -> Iterator[Remark]:
     if "/stubs/" in files.libcuda:
         yield blocker("the toolkit's stub of libcuda is loaded in place of the driver", seen, fix)
     elif library and kernel and library != kernel and files.system == "linux":
-        summary = f"libcuda is version {show_version(library)}, and the kernel's driver is {machine.driver}"
+        summary = f"libcuda is version {show_driver(library)}, and the kernel's driver is {machine.driver}"
         if library < kernel or any("GeForce" in (gpu.name or "") for gpu in machine.visible):
             summary += "" if library < kernel else "; GeForce cards refuse a forward-compatibility library"
             yield blocker(summary, seen, fix, test=_START_CUDA)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpuwhy.knowledge.cuda_releases import FIRST_CUDA, driver_floor
 from gpuwhy.knowledge.wheels import Series
 from gpuwhy.model.findings import Step
-from gpuwhy.model.units import Version, parse_version, show_version
+from gpuwhy.model.units import Version, parse_version, show_driver, show_version
 
 if TYPE_CHECKING:
     from gpuwhy.cures.install import Installer
@@ -87,9 +87,9 @@ def changes(installer: Installer, choice: Choice, title: str, where: str = "") -
         target = choice.release or "the newest"
         said.append(f"{title} {choice.installed} has no such wheel{where}, so this installs {target}, for {cuda}")
         if choice.held_back_by and (floor := driver_floor(choice.held_back_by)):
-            said.append(f"driver {show_version(floor)} or later would let you keep it")
+            said.append(f"driver {show_driver(floor)} or later would let you keep it")
     elif choice.installed is None and series.last:
         said.append(f"its wheels for {cuda}{where} end at {series.last}")
     if installer.driver_cuda is None and series.cuda >= (13,):
-        said.append(f"{cuda} needs driver {show_version(driver_floor(series.cuda) or ())} or later")
+        said.append(f"{cuda} needs driver {show_driver(driver_floor(series.cuda) or ())} or later")
     return tuple(said)

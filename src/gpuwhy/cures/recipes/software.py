@@ -8,7 +8,7 @@ from gpuwhy.diagnosis.incident import Incident, carried_architectures
 from gpuwhy.knowledge.cuda_releases import driver_floor
 from gpuwhy.knowledge.programs import PROGRAMS
 from gpuwhy.model.findings import Step
-from gpuwhy.model.units import show_version
+from gpuwhy.model.units import show_driver, show_version
 
 _EXTENSIONS = {
     "flash_attn": "flash-attn", "xformers": "xformers", "deepspeed": "deepspeed", "bitsandbytes": "bitsandbytes",
@@ -86,7 +86,7 @@ def _replacement(situation: Situation, *, is_at_fault: bool) -> Step | None:
 def newer_driver(situation: Situation) -> Step:
     build, driver = situation.incident.build, situation.incident.driver
     floor = driver_floor(build.cuda) if build and build.cuda else None
-    version = f" to {show_version(floor)} or later" if floor and driver and (driver.version or ()) < floor else ""
+    version = f" to {show_driver(floor)} or later" if floor and driver and (driver.version or ()) < floor else ""
     if situation.places & {"windows", "wsl"}:
         return Step(f"update NVIDIA's driver in Windows{version}")
     whose = "the host's NVIDIA driver" if "container" in situation.places else "NVIDIA's driver"

@@ -7,41 +7,33 @@ import platform
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from gpuwhy.model.findings import Report, Table
-from gpuwhy.report import command_lines, private
-from gpuwhy.report.private import Kind, Private
+from gpuwhy.model.findings import Report, Source, Table
+from gpuwhy.report.redaction import addresses, command_lines, credentials, folders, hosts, people, random_text
+from gpuwhy.report.redaction.known_names import PLACEHOLDER, KnownNames, is_anonymous
+from gpuwhy.report.redaction.rules import Kind, Private
+from gpuwhy.report.redaction.whole_input import DistinctLines
 
 COMMANDS = frozenset({"command", "working_command"})  # the fields of a report that hold one
-_PLACEHOLDER = re.compile(r"\b(?:user|host|address|email|token)-\d{1,6}\b")
-_WORD = re.compile(r"[^\W_]+")
 _LABELS: dict[str, Kind] = {
     **dict.fromkeys(("host", "hosts", "hostname", "node", "nodes", "machine"), "host"),
     **dict.fromkeys(("user", "owner"), "user"),
 }
-# These identify nobody, and may matter to the diagnosis.
-_ANONYMOUS = frozenset({"root", "localhost", "localhost.localdomain", "nobody", "all", "env", "this"})
-# People and machines have these names too. They are hidden where they stand as a name, and not in every sentence.
-_ORDINARY_WORDS = """
-    admin anaconda app base batch bin build cache cluster code compute conda cpu cublas cuda cudnn data dataset datasets
-    default dev device docker driver error file gpu gpus head home host hub jax job jobs jupyter kernel lab lib linux
-    local log login logs main mark master max may memory min model models nccl net new node nvidia one output paddle
-    project projects public python pytorch rank ray run runner runtime scratch server share shared site slurm src
-    tensorflow test the tmp torch train triton ubuntu user users usr vllm will work worker workspace
-"""
-_ORDINARY = frozenset(_ORDINARY_WORDS.split())
-_GPU_MODEL = re.compile(r"(?:[abhlptv]|gh|gb|rtx|mi)\d{1,4}[a-z]?|(?:cuda|gpu|rank|python|cu)\d{1,3}")
+# What these find is hidden everywhere. A random token or an address is found again wherever it stands.
+_OF_NAMES = (credentials.find, people.find, folders.find, hosts.find, command_lines.owners)
+_ACROSS_LINES = (credentials.find_across_lines, people.find_across_lines, hosts.find_across_lines)
 
 
 class Redactor:
-    """Call `learn` on all of a page's text, then `hide` on each piece: a name seen once is hidden everywhere."""
+    """Let it `read` the inputs and `learn` all of a page's text, then `hide` each piece."""
 
     def __init__(self, reports: Sequence[Report]) -> None:
         self._placeholders: dict[tuple[Kind, str], str] = {}
         self._taken: set[str] = set()
         self._counts: Counter[Kind] = Counter()
-        # Known names, by their first word and then their length: looking up is linear however many hosts there are.
-        self._names: dict[str, dict[int, dict[str, Kind]]] = {}
+        self._known = KnownNames()
+        self._distinct = DistinctLines()
         self._home = os.path.expanduser("~").rstrip("/\\")
         self._user = os.path.basename(self._home)
         with contextlib.suppress(KeyError, OSError):  # a container's uid may have no name
@@ -52,22 +44,29 @@ class Redactor:
             for series in report.background.memory
             if series.relation != "job" and series.pid is not None and command_lines.is_more_than_a_name(series.name)
         }
-        self._remember("user", self._user)
-        self._remember("host", platform.node())
+        self._known.add("user", self._user)
+        self._known.add("host", platform.node())
         for report in reports:
             for kind, name in _named_in(report):
-                self._remember(kind, name)
+                self._known.add(kind, name)
 
     def know(self, kind: Kind, name: str) -> None:
         """A name that is sure to be a node's or a user's, though it may look like a GPU's."""
-        self._remember(kind, name, is_sure=True)
+        self._known.add(kind, name, is_sure=True)
+
+    def read(self, sources: Iterable[Source]) -> bool:
+        """False if they were too long to be read to their end."""
+        for text in self._distinct.texts(sources):
+            self._learn_names(text)
+        return not self._distinct.is_full
 
     def learn(self, text: str, label: str = "", context: str = "") -> None:
         text = _assignment(label) + text
-        self._taken.update(_PLACEHOLDER.findall(text))  # a page that is shared again keeps its names
+        self._taken.update(PLACEHOLDER.findall(text))  # a page that is shared again keeps its names
+        self._learn_names(text)
         for line in text.split("\n"):
-            for kind, start, end in self._found(line, context):
-                self._remember(kind, line[start:end])
+            for kind, start, end in addresses.find(line, context):
+                self._known.add(kind, line[start:end])
 
     def hide(self, text: str, label: str = "", context: str = "") -> str:
         """`label` names the field or column: one called "host" holds a host, whatever the text looks like."""
@@ -81,40 +80,28 @@ class Redactor:
         hidden = "\n".join(self._hide_line(line, context) for line in (name + text).split("\n"))
         return hidden.partition("=")[2] if name else hidden
 
+    def _learn_names(self, text: str) -> None:
+        for kind, start, end in (each for find in _ACROSS_LINES for each in find(text)):
+            self._known.add(kind, text[start:end], is_sure=True)
+        for line in text.split("\n"):
+            for kind, start, end in _names_in(line):
+                is_a_site = line.endswith(("http://", "https://"), 0, start) and not line.startswith(":", end)
+                self._known.add(kind, line[start:end], is_a_site=is_a_site)
+
     def _replacement(self, kind: Kind, name: str) -> str:
-        return name if _is_anonymous(name) else self._placeholder(kind, name)
+        return name if is_anonymous(kind, name) else self._placeholder(kind, name)
 
     def _hide_line(self, line: str, context: str) -> str:
         if self._home and self._home in line:
             home = rf"(?<![\w.-]){re.escape(self._home)}(?![\w-]|\.\w)"
             line = re.sub(home, lambda _: f"/home/{self._placeholder('user', self._user)}", line)
+        found = [*_names_in(line), *addresses.find(line, context), *self._known.find(line), *random_text.find(line)]
         pieces, done = [], 0
-        found = [*self._found(line, context), *self._known(line)]
         for kind, start, end in sorted(found, key=lambda item: (item.start, -item.end)):
             if start >= done:
                 pieces += [line[done:start], self._replacement(kind, line[start:end])]
             done = max(done, end)
         return "".join(pieces) + line[done:]
-
-    def _found(self, line: str, context: str) -> list[Private]:
-        return [*private.find(line, context), *command_lines.owners(line)]
-
-    def _known(self, line: str) -> Iterable[Private]:
-        for word in _WORD.finditer(line):
-            for length, names in self._names.get(word[0].lower(), {}).items():
-                end = word.start() + length
-                if (kind := names.get(line[word.start() : end].lower())) and not line[end : end + 1].isalnum():
-                    yield Private(kind, word.start(), end)
-
-    def _remember(self, kind: Kind, name: str, *, is_sure: bool = False) -> None:
-        name = name.lower()
-        if kind == "host" and "." in name and not name[0].isdigit():
-            self._remember(kind, name.partition(".")[0])
-        too_short = len(name) < (8 if kind == "token" else 3 if name.isalpha() else 2)
-        first = _WORD.match(name)
-        is_ordinary = name in _ORDINARY or (not is_sure and _GPU_MODEL.fullmatch(name))
-        if first and not (too_short or _is_anonymous(name) or is_ordinary):
-            self._names.setdefault(first[0], {}).setdefault(len(name), {}).setdefault(name, kind)
 
     def _placeholder(self, kind: Kind, name: str) -> str:
         if kind == "host" and re.fullmatch(r"[\d.]+", name):
@@ -127,13 +114,14 @@ class Redactor:
         return self._placeholders[key]
 
 
+@lru_cache(maxsize=10_000)  # a report may be made twice, as Markdown and as HTML
+def _names_in(line: str) -> tuple[Private, ...]:
+    return tuple(each for find in _OF_NAMES for each in find(line))
+
+
 def _assignment(label: str) -> str:
     """A variable's value is known for a host or a secret by the name beside it."""
     return f"{label[1:]}=" if re.fullmatch(r":[A-Z][A-Z0-9_]+", label) else ""
-
-
-def _is_anonymous(name: str) -> bool:
-    return not name or name.lower() in _ANONYMOUS or name.startswith("127.") or bool(_PLACEHOLDER.fullmatch(name))
 
 
 def _named_in(report: Report) -> Iterable[tuple[Kind, str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuwhy.report.private import Private
+from gpuwhy.report.redaction.rules import Private
 
 HIDDEN = "(arguments hidden)"
 _OWNER = r"^\W{0,6}(?P<user>[\w.+-]{1,40}) {1,20}"

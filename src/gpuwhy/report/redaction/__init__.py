@@ -1,0 +1,1 @@
+"""Finds and hides what is private in a report that is to be shared."""
