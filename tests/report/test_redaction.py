@@ -159,6 +159,7 @@ def test_what_is_private_is_hidden(line, expected):
         "torch/utils/data/_utils/worker.py ./data/cats/1.jpg /usr/local/cuda/lib64 tensorflow/python/data/ops/x.py",
         "a named entity='person'",
         "13.0.3.0",
+        "x" * 40 + " " + "0" * 40,
         "cuda-toolkit 13.0.3.0, cudnn@8.9.7.29-12, TensorRT 10.8.0.43, and 5.15.153.1-microsoft-standard-WSL2",
         "driver 580.65.06, torch 2.4.0a0+f70bd71a48.nv24.06, vllm 0.6.4.dev12+g0123abcd0123abcd",
         "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEENS_6detail5ArrayIPcLi1EEEEEviT0_T1_",

@@ -7,6 +7,7 @@ than as part of an identifier, and the heaviest stretch of pieces decides.
 import json
 import math
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -21,6 +22,7 @@ _SHORTEST_IF_CUT = 8  # what is left of a token, where a long line was cut
 _CUT_MARKS = ("…", "...")
 _ENOUGH_BITS = 14.0
 _COMMIT = 40
+_FEWEST_DIFFERENT = 5  # characters; padding repeats one
 EDGE = "-"  # of a word, among the letters of `letter_pairs.json`
 WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 
@@ -75,18 +77,18 @@ def _is_harmless(before: str, token: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _random_stretches(run: str, shortest: int) -> tuple[tuple[int, int], ...]:
-    if len(run) < shortest:
+def _random_stretches(whole: str, shortest: int) -> tuple[tuple[int, int], ...]:
+    if len(whole) < shortest:
         return ()
-    run = _SYMBOL.sub(_blank, run)
+    run = _SYMBOL.sub(_blank, whole)
     in_hex = [match.span() for match in _HEX.finditer(run) if not _NUMBER.fullmatch(match[0])]
     run = _HEX.sub(_blank, run)
-    mixed = []
+    mixed, segments = [], [each.span() for each in _SEGMENT.finditer(run)]
     for heavy in _heaviest(_pieces(run), shortest // 2):
-        start, end = _widened(run, heavy.start, heavy.end)
+        start, end = _widened(run, segments, heavy.start, heavy.end)
         if end - start >= shortest and _is_one(run[start:end], heavy.bits):
             mixed.append((start, end))
-    return (*in_hex, *mixed)
+    return tuple((start, end) for start, end in mixed + in_hex if len(set(whole[start:end])) >= _FEWEST_DIFFERENT)
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -149,11 +151,9 @@ def _heaviest(pieces: list[_Piece], shortest: int) -> Iterator[_Piece]:
             total = peak = 0.0
 
 
-def _widened(run: str, start: int, end: int) -> tuple[int, int]:
+def _widened(run: str, segments: list[tuple[int, int]], start: int, end: int) -> tuple[int, int]:
     """To whole segments, and over the joins of base64 as far as the next plain word."""
-    segments = [each.span() for each in _SEGMENT.finditer(run)]
-    inside = [place for place, (first, last) in enumerate(segments) if first < end and start < last]
-    first, last = inside[0], inside[-1]
+    first, last = bisect(segments, (start + 1,)) - 1, bisect(segments, (end,)) - 1
 
     def goes_on(place: int, join: str) -> bool:
         return len(join) < 4 and " " not in join and not _PLAIN.fullmatch(run, *segments[place])
