@@ -232,5 +232,5 @@ def test_the_cuda_of_a_build_is_not_taken_for_its_version():
 
 def test_an_error_inside_a_library_is_not_the_users_line_to_mend():
     text = log("somelib/core.py:build", error="ValueError: bad layout").replace("train.py", "/env/bin/somelib")
-    assert "somelib was given" in advice(text) and "mend" not in advice(text)
-    assert "mend the error at train.py:7" in advice(log(error="ValueError: bad layout"))
+    assert "somelib was given" in advice(text) and "fix the error" not in advice(text)
+    assert "fix the error at train.py:7" in advice(log(error="ValueError: bad layout"))

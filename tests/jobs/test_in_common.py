@@ -18,7 +18,7 @@ def test_a_bad_node_is_named_and_changes_its_jobs_verdicts(tmp_path, source):
     cluster = with_a_bad_node(tmp_path, lambda node: f"SLURMD_NODENAME={node}\n" * (source != "sacct"))
     found = survey(cluster.with_sacct() if source == "sacct" else tmp_path)
     [pattern] = found.patterns
-    assert pattern.summary.startswith("14 of 16 jobs on gpu017 met a GPU fault, against ")
+    assert pattern.summary.startswith("14 of 16 jobs on gpu017 had a GPU fault, against ")
     assert pattern.step.text.startswith("drain gpu017")
     assert "NodeName=gpu017" in pattern.step.command
     for job in (found.jobs[place] for place in pattern.jobs):

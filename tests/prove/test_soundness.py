@@ -78,7 +78,7 @@ def test_a_stray_write_that_another_layout_hides_is_not_cured(project):
     """)
     proof = project.prove_command()
     assert (proof.status, proof.findings[0], proof.command) == (1, ("code.illegal_access", "likely"), None)
-    assert proof.row("preallocation")["showed"].startswith("not a cure")
+    assert proof.row("preallocation")["showed"].startswith("not a fix")
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ def _illegal_access(incident: Incident) -> Answer | None:
         is_plain = incident.called(_IN_A_FRAMEWORK, innermost=1) and not (echoed or kernel or incident.task)
         return Answer(
             "hinted" if is_plain or (second_gpu(incident) and not kernel) else "supported",
-            "the GPU stopped at a bad address" + (", and the job's error is its echo" if echoed else ""),
+            "the GPU stopped at a bad address" + (", and the job's error follows from it" if echoed else ""),
         )
     return None
 

@@ -94,7 +94,7 @@ CAUSES = (
     Cause(
         "hardware.fault",
         "the GPU, its memory, its link or its power failed",
-        "The driver reported a fault of the card itself. No change to the job cures it.",
+        "The driver reported a fault of the card itself. No change to the job fixes it.",
         _read_xids,
         shown_by=("hardware_error",),
         supported_by=("gpu_lost",),

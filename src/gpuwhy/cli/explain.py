@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--pid", type=_pid, help="look at this running job and its children: is it working, slow or hung?"
     )
     parser.add_argument(
-        "--for", dest="seconds", type=_look_seconds, metavar="TIME", help="how long --pid looks (default: 20s)"
+        "--for", dest="seconds", type=_look_seconds, metavar="TIME", help="how long --pid watches (default: 20s)"
     )
     add_output_arguments(parser, (*FORMATS, "csv"))
 

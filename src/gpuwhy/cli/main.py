@@ -18,7 +18,7 @@ COMMANDS = {
     "explain": "name the cause of a failure from logs, a pasted thread, a folder or a record",
     "run": "launch a job on GPUs that are free, record it, and explain a failure",
     "check": "say whether a GPU job will work in this environment, on this machine, now",
-    "prove": "rerun a failed job, one change at a time, until one cause is left",
+    "prove": "rerun a failed job to find the command that fits, the bad value, or the one cause that is left",
 }
 USAGE_STATUS = {"run": 125}  # the job's own statuses must stay apart from ours
 

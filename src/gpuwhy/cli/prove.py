@@ -1,4 +1,4 @@
-"""`gpuwhy prove`: rerun a failed job, one change at a time, until one cause is left."""
+"""`gpuwhy prove`: rerun a failed job to find the command that fits, the bad value, or the one cause that is left."""
 
 import argparse
 import signal

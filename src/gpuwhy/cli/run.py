@@ -24,7 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--wait", action="store_true", help="queue for the GPUs, first come first served")
     add("--wait-limit", type=_option(parse_duration), metavar="TIME", help="queue for at most this long, as in 30m")
     add("--dump", action="store_true", help="keep a light core dump of a faulting kernel, which names it")
-    add("--no-hook", action="store_true", help="load nothing into the job; no variable or module is then named")
+    add(
+        "--no-hook",
+        action="store_true",
+        help="load nothing into the job; the report then cannot name a variable or module",
+    )
     add("--record", metavar="DIR", help="write the record into a new subfolder of DIR, where it is never pruned")
     add(
         "--stall",

@@ -74,7 +74,7 @@ def check_node(parent: str, seconds: float, check: Callable[[], list[Fact]]) -> 
         try:
             met.set_result(_meet(node, chosen, interfaces, seconds))
         except Exception as error:
-            met.set_result(([Unchecked(_REACH, f"gpuwhy met {type(error).__name__}: {error}")], False))
+            met.set_result(([Unchecked(_REACH, f"gpuwhy ran into {type(error).__name__}: {error}")], False))
 
     threading.Thread(target=meet, daemon=True).start()  # beside the check, whose length differs from node to node
     facts = with_inspection(check())

@@ -27,7 +27,7 @@ _NAMES: dict[str, Callable[[Situation], Collection[str | None]]] = {
     "kind": lambda situation: (situation.kind or "unknown",),
 }
 _RANKS = {"first": 1000, "usual": 0, "fallback": -500, "last": -1000}
-_NOTHING_LEFT = Step("the job already does what usually cures this: search the program's issues for its message")
+_NOTHING_LEFT = Step("the job already does what usually fixes this: search the program's issues for its message")
 _OF_ANY_PROGRAMS_PHASE = 8  # less than any row that names the program
 _OF_THE_CATALOGUE, _OF_THE_CATALOGUE_IN_ANOTHERS_WORDS = 19, 9
 

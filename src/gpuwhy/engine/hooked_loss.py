@@ -24,7 +24,7 @@ def streak_warning(streak: LossStreak) -> ReportWarning:
     if earliest < streak.first:
         since = f"one of backward passes {earliest} to {streak.first}"
     summary = f"the loss has been {streak.value} since {since} (counted from 0), and still was at pass {streak.last}"
-    seen = f"the loss that was handed to backward was {streak.value} in {streak.readings} readings running"
+    seen = f"the loss that was handed to backward was {streak.value} in {streak.readings} readings in a row"
     where = Where(rank=streak.rank, file=streak.file, line=streak.line, step=streak.first)
     return ReportWarning(NAN, summary, (Evidence(HOOK, None, seen),), where)
 

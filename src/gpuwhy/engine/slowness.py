@@ -113,7 +113,9 @@ def wait_warning(wait: Wait, scene: Scene) -> ReportWarning:
         count = len(driver.samples)
         seen = f"in {len(wait.samples)} of {count} samples {who(driver)} {does}{_beneath(wait)}"
     else:
-        seen = f"the loader's workers never rest, and {who(driver)} uses {driver.profile.cpu.computing:.0%} of a core"
+        seen = (
+            f"the loader's workers are always busy, and {who(driver)} uses {driver.profile.cpu.computing:.0%} of a core"
+        )
     evidence = [Evidence("stacks" if wait.samples else "/proc", None, seen + (f"; {detail}" if detail else ""))]
     if gpu is not None:
         span = show_duration(sum(each.seconds for each in driver.stretches))

@@ -39,7 +39,7 @@ _ON_A_NODE = (
 def pattern_of(bunch: Bunch, jobs: Sequence[Job]) -> Pattern:
     about, value, split = bunch.group.about, bunch.group.value, bunch.split
     subject, here, others = _named(bunch)
-    sort = {GPU_FAULT: "met a GPU fault", ANY_FAILURE: "failed"}.get(bunch.kind, f"failed with {bunch.kind}")
+    sort = {GPU_FAULT: "had a GPU fault", ANY_FAILURE: "failed"}.get(bunch.kind, f"failed with {bunch.kind}")
     summary = f"{split.failed:,} of {split.jobs:,} jobs {here} {sort}, against {split.failed_elsewhere:,} of "
     node = (value[0] or None) if about in ("node", "gpu") else None
     failed = [jobs[place] for place in sorted(bunch.failed)]

@@ -34,7 +34,7 @@ def facts_of(recorder: Recorder, output: bytes | None = None) -> list[Fact]:
         with contextlib.suppress(InputError):
             return read_inputs([recorder.folder])
     why = f"the record could not be written: {recorder.error.strerror if recorder.error else 'it has gone'}"
-    return [*_facts_in_memory(recorder, output), Unchecked("the side logs", why)]
+    return [*_facts_in_memory(recorder, output), Unchecked("the library logs", why)]
 
 
 def of_inner_run(folder: str) -> Report | None:

@@ -76,7 +76,7 @@ def container_engine(words: Sequence[str]) -> str | None:
 def about_container(engine: str, chose_gpus: bool) -> ReportWarning:
     choice = ", nor hand it the chosen GPUs" if chose_gpus else ""
     summary = (
-        f"{engine} starts the job elsewhere, so gpuwhy cannot see its processes, libraries or side logs{choice}; "
+        f"{engine} starts the job elsewhere, so gpuwhy cannot see its processes, libraries or library logs{choice}; "
         "install gpuwhy in the image, and put `gpuwhy run --` before the command inside the container"
     )
     return ReportWarning("launch.container", summary)

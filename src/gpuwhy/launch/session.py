@@ -103,7 +103,7 @@ class _Session:
         snapshot = sampler.await_first(_NVML_PATIENCE_SECONDS) or Snapshot(Failure(None, "NVML is slow to start"))
         with recorder.shielded("the launch's settings"):
             self._advise(snapshot)
-        with recorder.shielded("the side logs"):
+        with recorder.shielded("the library logs"):
             self._add_variables(snapshot)
         with recorder.shielded("the reservation's end"):
             self._tie_reservation()
@@ -194,7 +194,9 @@ class _Session:
         if engine := preflight.container_engine(plan.words):
             self._job.runs_elsewhere = True
             self._warn(preflight.about_container(engine, bool(plan.gpus)), first_task)
-            self._recorder.note(Unchecked("the container's processes, libraries and side logs", f"{engine} ran them"))
+            self._recorder.note(
+                Unchecked("the container's processes, libraries and library logs", f"{engine} ran them")
+            )
         if self._reserved:
             for warning in self._reserved.warnings:
                 self._warn(warning)

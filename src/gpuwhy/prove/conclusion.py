@@ -118,14 +118,14 @@ def _with_details(report: Report, case: Case, cure: Tally | None) -> Finding:
 
 def _meaning(case: Case, cure: Tally) -> str:
     if hides_a_stray_write(case, cure.experiment):
-        return "not a cure: a kernel's bad access is only hidden by another layout or timing"
+        return "not a fix: a kernel's bad access is only hidden by another layout or timing"
     fitting, sole = causes_fitting(case, cure.experiment), sole_cause(case, cure.experiment)
     fits = f"it fits {', '.join(fitting)}" if fitting else "it names no cause"
     if not cure.confirmed:
         return f"not confirmed{f': {cure.counts()}' if cure.pairs else ''}; {fits}"
     if cure.doubt:
-        return f"perhaps a cure, but {cure.doubt}; {fits}"
-    return f"a cure for {sole}: {cure.counts()}" if sole else f"a workaround: {cure.counts()}; {fits}"
+        return f"perhaps a fix, but {cure.doubt}; {fits}"
+    return f"a fix for {sole}: {cure.counts()}" if sole else f"a workaround: {cure.counts()}; {fits}"
 
 
 def _row(tally: Tally, showed: str) -> Experiment:

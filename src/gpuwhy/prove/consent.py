@@ -54,7 +54,7 @@ def _experiments(job: Job, cards: Cards, earlier: Trial | None) -> Iterator[str]
         changes = f"as far as is needed: {'; '.join(labels)}" if labels else "if its failure calls for any"
     yield "plan:    first unchanged"
     yield f"         then with one change a run, {changes}"
-    yield f"         then, for a cure, {PAIRS} or more pairs of runs with and without it"
+    yield f"         then, for a fix, {PAIRS} or more pairs of runs with and without it"
     if not earlier:
         yield f"         or, if its own tensors fill the GPU, at most {MOST_RUNS} runs in all, {_TO_FIT}"
 

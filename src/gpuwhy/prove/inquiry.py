@@ -162,9 +162,9 @@ class Inquiry:
             if cure.pairs > 2 * ATTEMPTS and self.recurrence.streak >= cure.pairs - 1:
                 raise UserError("the control has stopped failing")
         if cure.outcomes["same"]:
-            cure.showed = "not a cure: it passed only by chance"
+            cure.showed = "not a fix: it passed only by chance"
         elif not cure.always_passed:
-            cure.showed = "not a cure: it did not pass every time"
+            cure.showed = "not a fix: it did not pass every time"
         self._release_spare_cards()
 
     def _release_spare_cards(self) -> None:
@@ -234,10 +234,10 @@ def _plain_reading(case: Case, experiment: Experiment, trial: Trial, outcome: Ou
         refuted = tuple(
             Assessment(cause, "contradicted", why) for cause in experiment.refutes if case.is_suspect(cause)
         )
-        return Reading("not a cure" if experiment.cures else "nothing new", refuted)
+        return Reading("not a fix" if experiment.cures else "nothing new", refuted)
     return Reading({
-        "different": f"another failure, which is no cure: {trial.failure}",
+        "different": f"another failure, which is no fix: {trial.failure}",
         "cpu": "nothing: the job fell back to the CPU",
         "unreached": "nothing: the switch did not reach PyTorch",
-        "passed": "nothing: a pass with this change is no cure",
+        "passed": "nothing: a pass with this change is no fix",
     }[outcome])  # fmt: skip

@@ -86,7 +86,7 @@ class Recorder:
         try:
             yield
         except Exception as error:
-            self.note(Unchecked(what, f"gpuwhy met {type(error).__name__}: {error}"))
+            self.note(Unchecked(what, f"gpuwhy ran into {type(error).__name__}: {error}"))
 
     def add_output(self, data: bytes) -> None:
         self.last_output = time.time()
@@ -215,7 +215,7 @@ class Recorder:
         except OSError as error:
             if self.folder and not self._errors:  # the job's processes write into the record too, and never try again
                 why = f"for a time, nothing could be written to the record ({_reason(error)})"
-                self.note(Unchecked("some of the side logs, and of what the hook saw", why))
+                self.note(Unchecked("some of the library logs, and of what the hook saw", why))
             self._errors[name] = error
 
 

@@ -25,7 +25,7 @@ from gpuwhy.model.units import show_gpu, show_size
 NO_FAILURE = "no failure shown"
 _ENDED = {"finished": f"{NO_FAILURE}: the job finished", "interrupted": f"{NO_FAILURE}: the job was interrupted"}
 _NO_FAILURE_MEANS = {
-    "finished": "It reached its end, and outlived any error on the way.",
+    "finished": "It reached its end, and recovered from any error on the way.",
     "interrupted": "It was stopped by hand, with Ctrl-C or from a debugger. Errors after that are only its aftermath.",
     "unknown": "Nothing here shows a failure. That is not proof that the job succeeded: a log can end early.",
 }
@@ -85,7 +85,7 @@ def verdict(report: Report, headline: str | None = None) -> str:
 
 def no_failure_meaning(report: Report) -> str:
     if any(warning.id == NAN for warning in report.warnings):
-        return "It did not crash, but its training was spoilt: see the warning."
+        return "It did not crash, but its loss became NaN or infinite: see the warning."
     if report.outcome == "finished" and any(warning.id.startswith("slow.") for warning in report.warnings):
         return "It reached its end, but more slowly than it might have: see the warning."
     return _NO_FAILURE_MEANS[report.outcome]

@@ -29,7 +29,7 @@ def mend(situation: Situation) -> Step:
     if raiser:
         return Step(f"check what {place} passes to {raiser[1]}, which raised the error; the GPU plays no part")
     at = f" at {place}" if place else ""
-    return Step(f"mend the error{at} as in any program; changing the GPU, the driver or CUDA will not help")
+    return Step(f"fix the error{at} as in any program; changing the GPU, the driver or CUDA will not help")
 
 
 RECIPES = (mend,)

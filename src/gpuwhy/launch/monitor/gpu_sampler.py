@@ -84,7 +84,7 @@ class Sampler:
             self._recorder.note(Unchecked("the GPUs as the job ended", "NVML did not answer in time"))
 
     def _give_up(self, error: Exception) -> None:
-        self._recorder.note(Unchecked("GPU memory over time", f"gpuwhy met {type(error).__name__}: {error}"))
+        self._recorder.note(Unchecked("GPU memory over time", f"gpuwhy ran into {type(error).__name__}: {error}"))
         self._ready.set()
 
     def _run(self) -> None:

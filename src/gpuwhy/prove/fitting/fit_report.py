@@ -58,7 +58,7 @@ def fitting_report(case: Case, course: Course, stopped: str | None) -> Report:
     )
     why_not = stopped or f"the search makes at most {MOST_RUNS} runs"
     if tally.outcomes["passed"]:
-        why_not = "the unchanged job passes too, so a few runs cannot tell a cure from luck"
+        why_not = "the unchanged job passes too, so a few runs cannot tell a fix from luck"
     left = [] if cure else [Unchecked(words_for(remedy), why_not) for remedy in course.untried]
     if cure and not (course.recheck and course.recheck.verdict == "short"):
         why = f"when rerun, it {course.recheck.outcome}" if course.recheck else why_not
@@ -88,7 +88,7 @@ def rows_of(course: Course) -> Iterator[Experiment]:
     for attempt in course.attempts:
         showed = f"{attempt.seen}; chosen as: {attempt.why}" if attempt.why else attempt.seen
         is_luck = attempt.verdict == "fits" and not course.cure
-        showed = f"no proof of a cure, since the unchanged job passed too; {showed}" if is_luck else showed
+        showed = f"no proof of a fix, since the unchanged job passed too; {showed}" if is_luck else showed
         yield Experiment(attempt.alteration.label, 1, attempt.outcome, showed)
     if (again := course.recheck) and again.verdict not in ("fits", "short"):
         yield Experiment("none (again)", 1, again.outcome, f"nothing: {again.seen}")
