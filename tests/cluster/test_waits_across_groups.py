@@ -220,3 +220,32 @@ def test_simulated_gpu_errors_blame_no_other_rank(tmp_path, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_simulated_job_that_finished(tmp_path, seed):
     assert not explain_healthy(tmp_path, seed, None).failed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_simulated_endless_kernel_is_named_only_where_calls_are_timed(tmp_path, seed):
+    planted, report = explain_hang(tmp_path, seed, "kernel", 1, shape=(1, 8, 1), timed=True)
+    assert named(report) == planted and "TIMING" not in report.findings[0].summary
+    _, report = explain_hang(tmp_path, seed, "kernel", 1, shape=(1, 8, 1), timed=False)
+    assert not named(report) and "TORCH_NCCL_ENABLE_TIMING=1" in report.findings[0].summary
+
+
+@pytest.mark.parametrize(("state", "culprits"), [("started", {1}), ("scheduled", set())])
+def test_a_call_is_timed_if_its_like_in_another_group_is(tmp_path, state, culprits):
+    sends = [call("3", 1, "send 0->1", state)], [call("4", 1, "send 0->1")]
+    receives = [call("3", 1, "recv 1<-0", state)], [call("2", 1, state=state), call("4", 1, "recv 1<-0")]
+    assert named(explain(tmp_path, [*sends, *receives])) == culprits
+
+
+def test_a_missing_dump_beside_a_culprit_is_blamed_only_if_a_collective_lacks_nobody_else(tmp_path):
+    groups = {"1": [0, 1, 2], "2": [3, 4, 5], "3": [1, 3]}
+    report = explain(tmp_path, [[call("1", 5)], None, [], [call("3", 1, "recv 1<-0")], [], []], groups)
+    assert named(report) == {2} and "rank 1 left no dump, and may only have been" in report.findings[0].summary
+    assert named(explain(tmp_path, [[call("1", 5)], None, [call("1", 5)], *[[call("2", 1)]] * 2, []], groups)) == {1, 5}
+
+
+@pytest.mark.parametrize(("later", "culprits"), [([call("2", 9)], {0, 2}), ([], {2})], ids=["got past", "died in it"])
+def test_one_stale_call_counts_beside_a_failed_gpu_that_got_past_it(tmp_path, later, culprits):
+    ahead = [done("2", 8), done("0", 7), *(done("2", 9) for _ in later), call("0", 8)]
+    calls = [[call("0", 7)], [ahead[1], ahead[-1]], [call("2", 8), call("0", 7), *later], ahead]
+    assert named(explain(tmp_path, calls)) == culprits

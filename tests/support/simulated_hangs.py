@@ -17,8 +17,9 @@ from pathlib import Path
 import gpuwhy
 
 # host: it stops making calls, as with the GIL held. gpu_error: its GPU stops, and its record of what ended is stale.
-# gpu_hang: a kernel never ends. dead: it leaves no dump.
-FAULTS = ("host", "gpu_error", "gpu_hang", "dead")
+# raised: so is its record, but its GPU ran all that it was given before the error. dead: it leaves no dump.
+# kernel: its GPU starts no further call, behind a kernel that never ends. gpu_hang: its GPU stops even inside a call.
+FAULTS = ("host", "gpu_error", "raised", "kernel", "gpu_hang", "dead")
 SYNC = "sync"
 
 
@@ -42,6 +43,7 @@ class Rank:
     gpu: int = 0
     host_stop: float = float("inf")
     gpu_stopped: bool = False
+    in_a_kernel: bool = False
     seen_until: float = float("inf")
     counts: Counter = field(default_factory=Counter)
 
@@ -131,7 +133,7 @@ class Job:
         return True
 
     def _move_gpu(self, own):
-        if own.gpu_stopped or own.gpu >= own.host:
+        if own.gpu_stopped or own.in_a_kernel or own.gpu >= own.host:
             return False
         step = own.steps[own.gpu]
         if isinstance(step, Op) and not step.started:
@@ -166,10 +168,10 @@ class Job:
         planted = self.random.sample(range(self.size), count)
         for rank in planted:
             own = self.ranks[rank]
-            own.gpu_stopped = fault != "host"
-            if fault != "gpu_hang":
+            own.gpu_stopped, own.in_a_kernel = fault in ("gpu_error", "gpu_hang", "dead"), fault == "kernel"
+            if fault not in ("gpu_hang", "kernel"):
                 own.host_stop = own.host + (self.random.randrange(30) if fault == "gpu_error" else 0)
-            if fault == "gpu_error":
+            if fault in ("gpu_error", "raised"):
                 own.seen_until = self.time - self.random.randrange(40)  # since its watchdog last looked
             self.run(self.random.randrange(4))
         self.run()
@@ -216,12 +218,15 @@ def named(report):
     states = report.background.ranks
     blamed = {state.rank for state in states if state.state == "first"}
     missing = {state.rank for state in states if state.state == "missing"}
-    summary = report.findings[0].summary.replace(",", " ").split() if report.findings else []
+    clauses = report.findings[0].summary.split(";") if report.findings else []
+    summary = " ".join(each for each in clauses if "may only have been waiting" not in each).replace(",", " ").split()
     return blamed | {rank for rank in missing if rank == first or str(rank) in summary}
 
 
-def explain_hang(folder, seed, fault, count, shape=None):
+def explain_hang(folder, seed, fault, count, shape=None, timed=None):
     job = Job(seed, shape)
+    if timed is not None:
+        job.timed, job.backend = timed, "nccl"
     planted = job.hang(fault, count)
     for rank in range(job.size):
         if fault != "dead" or rank not in planted:
@@ -240,15 +245,16 @@ def explain_healthy(folder, seed, gap, fresh=False):
 
 
 def measure(seeds):
-    for fault, count in itertools.product(FAULTS, (1, 2)):
+    sorts = [(fault, timed) for fault in FAULTS for timed in ((True, False) if fault == "kernel" else (None,))]
+    for (fault, timed), count in itertools.product(sorts, (1, 2)):
         tally = Counter()
         for seed in seeds:
             with tempfile.TemporaryDirectory() as folder:
-                planted, report = explain_hang(folder, seed, fault, count)
+                planted, report = explain_hang(folder, seed, fault, count, timed=timed)
             blamed = named(report)
             tally.update(planted=count, named=len(blamed & planted), innocents=len(blamed - planted))
             tally.update(no_failure=int(not report.failed))
-        print(f"{count} x {fault}: {dict(tally)}", flush=True)
+        print(f"{count} x {fault}{', with timing' if timed else ''}: {dict(tally)}", flush=True)
     for name, gap, fresh in (("finished", None, False), ("running", 20, True), ("running, copied later", 20, False)):
         tally = Counter()
         for seed in seeds:

@@ -17,6 +17,7 @@ _MOST_CITED = 4
 _MOST_CLAUSES = 5
 _MOST_JAMS = 2  # beside a culprit; more are likely to be its doing, in a way that no recorder shows
 _MOST_COMPARED = 64  # distinct lists of unfinished calls; with more, ranks stop at no common place
+_WITHOUT_TIMING = " (a kernel that never ends on one GPU looks the same; TORCH_NCCL_ENABLE_TIMING=1 shows on which)"
 
 
 class _Step(NamedTuple):
@@ -45,7 +46,7 @@ class Awaited:
             return None
         mismatches = list(self._mismatches())
         found = [*(odd for odd, _ in mismatches), *self._blind(), *self._unstarted(), *self._stopped()]
-        found += self._without_dump(are_alone=all(odd.support == "hinted" for odd in found))
+        found += self._without_dump([odd for odd in found if odd.support != "hinted"])
         named = {rank for odd in found for rank in odd.ranks}
         if early := self._stopped_early(set(self._unfinished) - named - {0}, witnesses=2):
             found.append(early)
@@ -62,7 +63,11 @@ class Awaited:
     @cached_property
     def jam(self) -> Odd | None:
         """The calls that all their ranks were in, with nothing before them."""
-        return _together(list(map(self._jammed, self._jams))) if self._jams else None
+        if not self._jams:
+            return None
+        jam = _together(list(map(self._jammed, self._jams)))
+        is_untimed = all(wait.call.group.backend == "nccl" and wait.call.state == "scheduled" for wait in self._jams)
+        return jam._replace(summary=jam.summary + _WITHOUT_TIMING) if is_untimed else jam
 
     @cached_property
     def _jams(self) -> list[Wait]:
@@ -107,7 +112,10 @@ class Awaited:
             if not later:
                 members = self._histories.members(call.group)
                 left = [each for each in members if self._histories.count(each, call.group).finished < call.sequence]
-                if 2 * len(left) <= len(members) and not any(each in sure or each in self._undumped for each in left):
+                may_have_died = (
+                    each in self._undumped or (each in sure and _is_same(behind[each][-1], call)) for each in left
+                )
+                if 2 * len(left) <= len(members) and not any(may_have_died):
                     unsure.append(rank)
         if ranks := [*sure, *unsure]:
             who = name_ranks(ranks)
@@ -121,11 +129,16 @@ class Awaited:
             yield Odd(tuple(ranks), "shown" if sure else "supported", summary, tuple(evidence), cure=_look_at_gpu(who))
 
     def _unstarted(self) -> Iterator[Odd]:
-        timed = {call.group for calls in self._unfinished.values() for call in calls if call.state == "started"}
+        """A call is known to be timed if one of its group had started, or its like in another group."""
+        started = [
+            (rank, call) for rank, calls in self._unfinished.items() for call in calls if call.state == "started"
+        ]
+        timed, steps = {call.group for _, call in started}, {_step(*each) for each in started}
         ranks = [
             rank
             for rank, calls in self._unfinished.items()
-            if calls and calls[0].state == "scheduled" and calls[0].group in timed
+            if calls and calls[0].state == "scheduled"
+            if calls[0].group in timed or (calls[0].group.backend == "nccl" and _step(rank, calls[0]) in steps)
             if rank not in self._histories.left_behind and not self._histories.lost_unfinished_calls(rank)
         ]
         if ranks:
@@ -181,24 +194,33 @@ class Awaited:
     def _waiter(self, wait: Wait) -> Evidence:
         return self._say(wait.waiters[0], "was in", wait.call)
 
-    def _without_dump(self, are_alone: bool) -> list[Odd]:
-        """A dump may be missing for no fault of its rank, so this needs a call that lacks nobody else."""
+    def _without_dump(self, others: list[Odd]) -> list[Odd]:
+        """A dump may be missing for no fault of its rank. Where `others` explain the hang, the rank may be one more
+        that waited, unless a collective lacks nobody else."""
         lost = [rank for rank in self._missed if rank in self._undumped]
         lost = sorted(rank for rank in lost if rank not in self._timed_out and not self._inside.get(rank))
+        if not 0 < len(lost) <= sum(map(bool, self._unfinished.values())):
+            return []
+        named = {rank for odd in others for rank in odd.ranks}
         needed = {
             rank: wait
-            for wait in self._graph.waits
-            if wait.is_first and not wait.held and self._undumped.issuperset(wait.absent)
+            for wait in reversed(self._graph.waits)
+            if wait.is_first and named.issuperset(wait.held) and self._undumped.issuperset(wait.absent)
+            if not others or (not wait.call.is_message and len(set(wait.waiters) - named) > 1)
             for rank in wait.absent
         }
-        ranks = sorted(lost, key=lambda rank: rank not in needed and rank not in self._inside)
-        if not 0 < len(ranks) <= sum(map(bool, self._unfinished.values())):
-            return []
-        if not (are_alone or ranks[0] in needed or ranks[0] in self._inside):
-            return []
-        wait = needed.get(ranks[0], self._missed[ranks[0]])
-        summary = f"{name_ranks(ranks)} left no dump of the hang, and others waited for {_them(ranks)}"
-        return [Odd(tuple(ranks), "supported", summary, (self._waiter(wait),))]
+        ranks = [rank for rank in lost if rank in needed or rank in self._inside]
+        doubtful = [rank for rank in lost if rank not in ranks]
+        if not others:
+            ranks, doubtful = ranks + doubtful, []
+        found = []
+        if ranks:
+            summary = f"{name_ranks(ranks)} left no dump of the hang, and others waited for {_them(ranks)}"
+            wait = needed.get(ranks[0], self._missed[ranks[0]])
+            found.append(Odd(tuple(ranks), "supported", summary, (self._waiter(wait),)))
+        if doubtful:
+            found.append(Odd((), "hinted", f"{name_ranks(doubtful)} left no dump, and may only have been waiting too"))
+        return found
 
     def _stopped_early(self, suspects: Collection[int], witnesses: int) -> Odd | None:
         """A rank that waits still goes on making calls, up to the line that needs a result. So do its like.
@@ -235,6 +257,8 @@ class Awaited:
     def _in_knot(self, ranks: list[int]) -> Odd | None:
         if early := self._stopped_early(ranks, witnesses=1):
             return early
+        if any(map(self._histories.lost_unfinished_calls, ranks)):
+            return None  # what they wait for is no longer in their recorders
         inside = set(ranks)
         holding = {wait.held[0]: wait for wait in self._graph.waits if len(wait.held) == 1 and not wait.absent}
         first = {rank: self._unfinished[rank][0] for rank in ranks}
@@ -261,6 +285,10 @@ def _step(rank: int, call: Call) -> _Step:
     return _Step(call.is_message, call.operation, call.sequence, None if call.peer is None else call.peer - rank)
 
 
+def _is_same(call: Call, other: Call) -> bool:
+    return (call.group, call.sequence) == (other.group, other.sequence)
+
+
 def _goes_on_from(steps: Sequence[_Step], others: Sequence[_Step]) -> bool:
     """The others had finished no more than these, and had made further calls."""
     if steps[-1] not in others[:-1]:
@@ -272,11 +300,13 @@ def _goes_on_from(steps: Sequence[_Step], others: Sequence[_Step]) -> bool:
 def _together(found: list[Odd]) -> Odd:
     found = sorted(found, key=lambda odd: (not odd.ranks, _ORDER.index(odd.support)))
     sure = [odd for odd in found if odd.ranks and odd.support != "hinted"]
-    more = len(found) - _MOST_CLAUSES
+    more = found[_MOST_CLAUSES:]
+    unsaid = {rank for odd in more if odd in sure for rank in odd.ranks}
     return found[0]._replace(
         ranks=tuple(dict.fromkeys(rank for odd in sure or found for rank in odd.ranks)),
         summary="; ".join(odd.summary for odd in found[:_MOST_CLAUSES])
-        + f"; and so in {more} more places" * (more > 0),
+        + f"; and so in {len(more)} more places" * bool(more)
+        + (f", with {name_ranks(unsaid)}" if unsaid else ""),
         evidence=tuple(dict.fromkeys(each for odd in found[:_MOST_CLAUSES] for each in odd.evidence)),
         cure=next((odd.cure for odd in found if odd.cure), None),
     )
