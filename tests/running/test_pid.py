@@ -1,6 +1,7 @@
 """`gpuwhy explain --pid`, on real processes that hold the stand-in's GPU."""
 
 import contextlib
+import fcntl
 import json
 import os
 import signal
@@ -261,3 +262,14 @@ def test_an_earlier_launchs_loss_in_the_same_file_is_not_this_ones(start, tmp_pa
     with open(tmp_path / "nohup.out", "a") as log:
         pid = start("print('starting again', flush=True); ready()\nwhile True: pass", stdout=log)
     assert explain(pid, "--format", "json")["warnings"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lock", ["flock", "lockf"])
+def test_a_job_that_waits_its_turn_at_a_lock_is_not_stuck(start, tmp_path, lock):
+    with open(tmp_path / "turn", "w") as held:
+        getattr(fcntl, lock)(held, fcntl.LOCK_EX)
+        pid = start(f"import fcntl; file = open('turn', 'w'); ready()\nfcntl.{lock}(file, fcntl.LOCK_EX)")
+        said = " ".join(explain(pid).split())
+    assert f"is waiting for a lock on {tmp_path / 'turn'}, which pid {os.getpid()} (" in said
+    assert "code.stuck" not in said

@@ -21,7 +21,7 @@ from gpuwhy.model.findings import Background, Evidence, Finding, Report, ReportW
 from gpuwhy.model.units import show_duration, show_size
 from gpuwhy.running.observation import Observation
 from gpuwhy.running.own_output import warnings_in_its_output
-from gpuwhy.running.standstill import hang_facts, hangs, rests, stands_still
+from gpuwhy.running.standstill import awaited_turn, hang_facts, hangs, rests, stands_still
 
 _SHORTEST_START_SECONDS, _TELLING_SECONDS = 30, 15
 _SPINS = 0.995
@@ -41,6 +41,8 @@ def answer(seen: Observation) -> tuple[Report, str]:
     facts = [*_launch(seen, scene), *_unseen(seen, drivers)]
     if seen.is_stopped:
         return diagnose(facts), f"{name} is stopped, as by Ctrl-Z or a debugger; `fg` or `kill -CONT` lets it go on"
+    if turn := awaited_turn(drivers, seen.lock_waits):
+        return diagnose(facts), f"{name} {turn}: {_figures(seen)}"
     if hangs(drivers):
         facts.append(Background(notes=(f"{name} is still there: {_figures(seen)}",)))
         report = diagnose([*facts, *hang_facts(drivers, scene.host or "", _world_size(drivers))])

@@ -17,6 +17,7 @@ from gpuwhy.model.activity import Reading, Stretch
 from gpuwhy.model.errors import UserError
 from gpuwhy.record.schema import GpuUse
 from gpuwhy.record.side_logs import RECORD_VARIABLE
+from gpuwhy.running.file_locks import LockWait, lock_waits
 
 _SAMPLES, _HIGHEST_RATE = 400, 100  # in a stretch; in a second
 _READING_SECONDS = 0.5
@@ -32,6 +33,7 @@ class Observation(NamedTuple):
     perhaps_used: frozenset[int]
     stretches: tuple[Stretch, ...]  # two; fewer if the process ended
     is_stopped: bool
+    lock_waits: tuple[LockWait, ...] = ()  # at the end
 
     @property
     def seconds(self) -> float:
@@ -85,9 +87,8 @@ def observe(pid: int, seconds: float, progress: Callable[[float], object]) -> Ob
     drivers = [each.pid for stretch in stretches[-1:] for each in stretch.profiles]
     is_stopped = any((found := processes.status(each)) and found.state in "Tt" for each in drivers)
     age = time.time() - (processes.started_at(pid) or time.time())
-    return Observation(
-        pid, _job_itself(pid, drivers) or process, age, snapshot, seen[0], frozenset(used), tuple(stretches), is_stopped
-    )
+    job_itself, waits = _job_itself(pid, drivers) or process, lock_waits({pid, *processes.descendants([pid])})
+    return Observation(pid, job_itself, age, snapshot, seen[0], frozenset(used), tuple(stretches), is_stopped, waits)
 
 
 def _job_itself(root: int, drivers: Sequence[int]) -> processes.Process | None:

@@ -1,5 +1,6 @@
 """Whether a job that was watched for some seconds hangs. A stack that stays the same is not enough: so may a loop's."""
 
+import re
 from collections.abc import Sequence
 
 from gpuwhy.diagnosis.card_load import by_gpu, has_pulses
@@ -13,6 +14,7 @@ from gpuwhy.knowledge.stack_activities import TORCH_LOADER, Activity
 from gpuwhy.model.facts import Fact, Member, Stack, observed
 from gpuwhy.model.findings import Evidence
 from gpuwhy.model.units import show_duration
+from gpuwhy.running.file_locks import LockWait
 
 SOURCE = "stacks"
 _RESTS_BELOW = 0.05  # of a core, for each process
@@ -45,6 +47,18 @@ def hangs(drivers: Sequence[Driver]) -> bool:
     if any(map(has_pulses, loads)) or any(each.cores_used > _RESTS_BELOW * len(drivers) for each in stretches):
         return False
     return any(map(_waits_for_itself, drivers))
+
+
+def awaited_turn(drivers: Sequence[Driver], waits: Sequence[LockWait]) -> str | None:
+    """Of a job that stands still at a file's lock, which another program may yet release. Its own is a hang."""
+    if not all(stands_still(each) or (waits and not each.is_readable and rests(each)) for each in drivers):
+        return None
+    if waits:
+        return next((f"is waiting for a lock on {wait.show()}" for wait in waits if not wait.is_the_jobs_own), None)
+    # The kernel does not list a wait on a network disk, nor to a container one for a process outside it.
+    lines = (each.stretches[-1].source.get(each.as_seen[0].calls[-1], "") for each in drivers)
+    is_locking = any(re.search(r"\b(?:flock|lockf)\(", line) for line in lines)
+    return "is waiting for a file's lock, whose holder is not known" if is_locking else None
 
 
 def rests(driver: Driver) -> bool:
