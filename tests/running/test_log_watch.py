@@ -138,3 +138,21 @@ def test_a_count_is_told_ever_less_often() -> None:
             fold.told(second)
             told.append(second)
     assert told == [10, 30, 70, 150]
+
+
+@pytest.mark.parametrize(
+    ("after", "failures"), [("", 1), (STEPS + "Training finished\n", 0)], ids=["its last word", "outlived"]
+)
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ERROR: could not load the data set\n",
+        "failed to allocate 3.75G (4026531840 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory\n",
+    ],
+)
+def test_a_doubtful_error_is_a_failure_if_the_pipe_then_closes(error: str, after: str, failures: int) -> None:
+    live = Live()
+    live.write("loading\n" + error, after, "")
+    assert not any(fold.report.failed for fold in live.watch.desk.folds)
+    live.watch.flush(has_ended=True)
+    assert sum(fold.report.failed for fold in live.watch.desk.folds) == failures

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from gpuwhy.diagnosis.fates import SAY_NOTHING, is_sticky
+from gpuwhy.diagnosis.fates import SAY_NOTHING, Item, is_sticky
 from gpuwhy.diagnosis.incident import incident_of
 from gpuwhy.diagnosis.outcome import outcomes
 from gpuwhy.diagnosis.unserved import DEAD_ENGINE
@@ -91,6 +91,16 @@ class FaultDesk:
             self._failure = failure._replace(line=line) if failure else self._failure
 
         return repeat
+
+    def close(self, last_lines: list[Fact]) -> None:
+        """An error that showed nothing while the log might go on does show a failure once it is the log's last word."""
+        if self._failure:
+            return
+        self.surroundings.add(last_lines)
+        report = diagnose([*self.surroundings.facts(), *(fact for fact in last_lines if isinstance(fact, Item))])
+        if report.failed and report.error:
+            when = f"line {report.error.line}"
+            self._open(report, when).count(when, report.error)
 
     def warn(self, warning: ReportWarning) -> None:
         if _is_worth_telling(warning) and warning.id not in self._by_kind:

@@ -92,6 +92,8 @@ class LogWatch:
             self.add(b"\n", 0)
         self._judge_through(self._last_line, has_ended=has_ended)
         self._judge_half_line()
+        if has_ended:
+            self.desk.close(read_log(self.name, io.BytesIO(self._text).read, first_line=self._first_line))
 
     def rotate(self) -> None:
         self.flush(has_ended=False)
