@@ -136,3 +136,15 @@ def test_replicas_are_summed(tmp_path: Path) -> None:
 @pytest.mark.parametrize("ending", ["^CKeyboardInterrupt\n", "Process finished with exit code 0\n", "Terminated\n"])
 def test_how_it_was_stopped_changes_nothing(ending: str) -> None:
     assert " 9 times" in explain(HANDLER._replace(closing=ending), [oom()] * 9).findings[0].summary
+
+
+@pytest.mark.parametrize("count", [4, 300])
+def test_lines_may_end_in_a_carriage_return_alone(count: int) -> None:
+    text, _ = log_of(UVICORN, [oom(512 + n) for n in range(count)], 3)
+    report = gpuwhy.explain(text=text.replace("\n", "\r"))
+    assert report.failed and report.to_dict() == gpuwhy.explain(text=text).to_dict()
+
+
+def test_a_long_progress_bar_at_the_start_is_still_one_line() -> None:
+    bar = "".join(f"loading {part} of 900\r" for part in range(900))
+    assert gpuwhy.explain(text=f"{bar}\n{oom(512)}\n").error.line == 2

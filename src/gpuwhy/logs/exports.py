@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gpuwhy.logs.opening import Read, Stream
 
 MOST_REVERSED = 64 << 20
+_LOOKED_AHEAD = 1 << 20
 _MESSAGE_COLUMNS = ("log", "message", "msg", "textpayload", "body", "_raw", "content")
 _TIME = r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?)"
 
@@ -21,6 +22,8 @@ class Printed(NamedTuple):
 
 def as_printed(stream: Stream) -> Printed:
     head = stream.peek().decode("utf-8-sig", "replace")
+    if "\n" not in head.rstrip() and "\r" in head and _ends_lines_with_cr(stream):
+        return Printed(lambda size: stream.read(size).replace(b"\r", b"\n"))
     if table := _table(head):
         entries, times = _rows(stream, *table), re.findall(f"(?m)^.*?{_TIME}", head)
     elif re.match(r'\s*\[?\s*\{\s*"', head):
@@ -30,6 +33,12 @@ def as_printed(stream: Stream) -> Printed:
     if times and times[0] > times[-1] and all(first >= second for first, second in pairwise(times)):
         return _reversed(entries, stream)
     return Printed(_reader(entries) if table else stream.read)
+
+
+def _ends_lines_with_cr(stream: Stream) -> bool:
+    """A progress bar starts with one, and some line of the log that it is in ends as usual."""
+    stream.unread(start := stream.read(_LOOKED_AHEAD))
+    return b"\n" not in start.rstrip() and b"\r" in start.rstrip() and not start.startswith(b"\r")
 
 
 def _table(head: str) -> tuple[str, int, int] | None:
