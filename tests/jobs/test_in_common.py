@@ -233,3 +233,33 @@ def test_with_no_user_known_an_arrays_errors_are_one_persons_however_they_differ
     logs = {f"slurm-{7000 + job}.out": f"Running on gpu{job % 12:03}\n{WORK}" for job in range(150)}
     logs |= {name.format(job): f"Running on gpu017\n{WORK}{raised(GPU_FAULTS[job % 3])}" for job in range(12)}
     assert subjects(survey(write(tmp_path, logs))) == [("node", "gpu017")] * is_blamed
+
+
+OUTAGE = ("OSError: [Errno 116] Stale file handle", "ModuleNotFoundError: No module named 'yaml'")
+
+
+@pytest.mark.parametrize(("second", "spells"), [(115, 1), (250, 2)], ids=["one outage", "two"])
+def test_an_outage_that_changes_its_error_is_one_spell(tmp_path, second, spells):
+    cluster = Cluster(tmp_path)
+    for turn in range(300):
+        errors = [error for error, first in zip(OUTAGE, (100, second), strict=True) if first <= turn < first + 15]
+        cluster.run(cluster.anyone(), cluster.anywhere(), errors[0] if errors else cluster.usual_error())
+    patterns = survey(cluster.with_sacct()).patterns
+    assert [pattern.about for pattern in patterns] == ["time"] * spells
+    assert sum(len(pattern.jobs) for pattern in patterns) >= 30
+
+
+@pytest.mark.parametrize(
+    ("opening", "nodes"),
+    [
+        ("Hostname:\ngpu-a7\n", ("gpu-a7",)),
+        ("Running on node\r\n  r2n5.cluster\r\n", ("r2n5",)),
+        ("Allocated nodes:\nkx[01-02]\n", ("kx01", "kx02")),
+        ("Submit host:\nlogin3x\n", ()),
+        ("Hostname:\nresnet50 was loaded\n", ()),
+        ("Training on\ncifar10\n", ()),
+    ],
+)
+def test_a_nodes_name_may_be_on_the_line_below_its_label(tmp_path, opening, nodes):
+    [job] = survey(write(tmp_path, {"slurm-7.out": WORK + opening})).jobs
+    assert job.labels.nodes == nodes

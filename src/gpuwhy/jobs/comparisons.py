@@ -57,6 +57,13 @@ def by_start(jobs: Sequence[Job], order: Sequence[int], failed: Mapping[str, set
             yield Group("time", value, inside, among, counted, kind, len(failures) * (len(failures) + 1) // 2)
 
 
+def spanning(spells: Sequence[Group]) -> Group:
+    """The first of some spells that overlap, widened to hold them all."""
+    firsts, lasts = zip(*(each.value for each in spells), strict=True)
+    value = min(firsts, key=float), "" if "" in lasts else max(lasts, key=float)
+    return spells[0]._replace(value=value, jobs=set[int]().union(*(each.jobs for each in spells)))
+
+
 def by_setting(jobs: Sequence[Job]) -> Iterator[Group]:
     """Within each sweep, where every job is a trial of its own."""
     sweeps: dict[object, list[int]] = defaultdict(list)

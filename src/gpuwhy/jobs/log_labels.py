@@ -24,6 +24,8 @@ _LONGEST_JOB = 60 * 86400
 _NODE = r"[A-Za-z0-9][\w.-]{0,120}"
 _NODES = r"(?P<node>[A-Za-z](?:[\w.,-]|\[[\d,-]+\]){0,300})(?![\w:/=(])"
 _NO_NODE = re.compile(r"(?i)(?:cuda|cpu|rank|python)[\d.]*$|gpu\d$|(?:[abhlv]|rtx|gh)\d{1,2}0s?$|t4$|l4$")
+_ENDS_IN_A_LABEL = re.compile(r"(?i)(?:(?:host|node)(?:s|\(s\)|[ _]?name|[ _]?list)?|\bon) *[:=]?$")
+_LONE_NODES = re.compile(r"\s{0,20}((?=\S*\d)[A-Za-z](?:[\w.,-]|\[[\d,-]+\]){0,300}) *\r?$", re.MULTILINE)
 _PACKAGES = (
     "torch", "tensorflow", "jax", "transformers", "deepspeed", "vllm", "triton", "flash", "xformers", "bitsandbytes",
     "accelerate", "lightning", "peft", "numpy", "nccl", "cudnn", "cuda", "driver",
@@ -163,9 +165,15 @@ def _matches(text: bytes, known: Labels) -> Iterator[re.Match[str]]:
             start = max(text.rfind(b"\n", 0, end) + 1, end - _LINE)
             if start not in starts:
                 starts.append(start)
-                yield from patterns[rule_of[word]].finditer(
-                    _text(text[start : end + _LINE].partition(b"\n")[0]).rstrip()
-                )
+                yield from patterns[rule_of[word]].finditer(_line_at(text[start : end + _LINE]))
+
+
+def _line_at(text: bytes) -> str:
+    """With the next, if that is a lone name below its label: `echo Running on:; hostname`."""
+    first, _, rest = text.partition(b"\n")
+    line = _text(first).rstrip()
+    below = _LONE_NODES.match(_text(rest)) if _ENDS_IN_A_LABEL.search(line[-20:]) else None
+    return f"{line.rstrip(' :=')}: {below[1]}" if below else line
 
 
 def _times(heads: list[str], tails: list[bytes], stated: str | None) -> tuple[float | None, float | None]:

@@ -13,6 +13,7 @@ from gpuwhy.jobs.comparisons import (
     by_version,
     in_order,
     origin_of,
+    spanning,
     witness_of,
 )
 from gpuwhy.jobs.judging import CANCELLED, PREEMPTED
@@ -79,7 +80,20 @@ def bunches(jobs: Sequence[Job]) -> list[Bunch]:
         best = min(standing, key=_precedence)
         found.append(best)
         explained |= best.failed
+    for spell in (group for group in groups if group.about == "time" and group.kind == ANY_FAILURE):
+        parts = [each for each in found if each.group.about == "time" and _is_mostly_in(each.failed, spell.jobs)]
+        others = [each for each in found if each not in parts]
+        explained = set[int]().union(*(each.failed for each in others))
+        # One outage takes jobs in several ways, each of which has a spell of its own.
+        outage = spanning([spell, *(each.group for each in parts)])
+        if parts[1:] and (whole := _bunch(jobs, outage, ANY_FAILURE, failed[ANY_FAILURE], explained, tries)):
+            others.insert(found.index(parts[0]), whole)
+            return others
     return found
+
+
+def _is_mostly_in(some: set[int], others: set[int]) -> bool:
+    return 2 * len(some & others) > len(some)
 
 
 def _precedence(bunch: Bunch) -> tuple[bool, float, bool]:
