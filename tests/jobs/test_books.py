@@ -3,6 +3,8 @@
 import pytest
 from support.job_trees import FINISHED, OUT_OF_MEMORY, WORK, raised, reports, rows, survey, write
 
+import gpuwhy
+
 COLUMNS = ("JobID", "JobName", "User", "State", "ExitCode", "Start", "Elapsed", "NodeList", "AllocTRES")
 WIDTHS = (12, 10, 9, 10, 8, 19, 10, 15, 40)
 START = "2025-03-03T12:00:00"
@@ -150,3 +152,11 @@ def test_two_clusters_may_use_one_id(tmp_path):
         write(tmp_path / name, {"sacct.txt": f"JobID|User|NodeList\n5000|{user}|{name}1\n", f"{name}_5000.out": log})
     found = [(job.labels.user, job.labels.nodes, job.report.outcome) for job in survey(tmp_path).jobs]
     assert found == [("u01", ("east1",), "finished"), ("u02", ("west1",), "failed")]
+
+
+@pytest.mark.parametrize("is_completed_later", [True, False])
+def test_one_log_may_show_that_a_requeued_job_completed(is_completed_later):
+    stop = "slurmstepd: error: *** JOB 50 ON n1 CANCELLED AT 2025-03-03T01:00:00 DUE TO JOB REQUEUE ***\n"
+    summary = "Job ID: 50\nState: COMPLETED (exit code 0)\n"
+    report = gpuwhy.explain(text=WORK + (stop + summary if is_completed_later else summary + WORK + stop))
+    assert report.failed != is_completed_later

@@ -1,12 +1,39 @@
 """Where, in one log, a launch or a post that failed is over and the next begins."""
 
+import re
+from collections.abc import Sequence
 from itertools import dropwhile
 
 from gpuwhy.diagnosis.fates import SAY_NOTHING, Item, Seen, goes_on, weigh
 from gpuwhy.diagnosis.unserved import failing_symptoms
-from gpuwhy.model.event_types import Event, Output
+from gpuwhy.model.event_types import SCHEDULERS, Event, Output
 from gpuwhy.model.facts import Fact, Fault
 from gpuwhy.model.symptoms import traits
+
+_REQUEUED = r"DUE TO (?:PREEMPTION|JOB REQUEUE|NODE FAILURE)"
+
+
+def without_earlier_attempts(facts: Sequence[Fact]) -> Sequence[Fact]:
+    """Where the scheduler says that the job completed, a requeueing ended an earlier attempt, as did the errors
+    around it."""
+    completions = [it.source for it in facts if isinstance(it, Event) and it.status == 0 and it.emitter in SCHEDULERS]
+    stops = {
+        fact.source.source: fact.source.line or 0
+        for fact in (facts if completions else ())
+        if isinstance(fact, Fault) and re.search(_REQUEUED, fact.source.text)
+    }
+    stops = {
+        name: line
+        for name, line in stops.items()
+        if any(each.source != name or (each.line or 0) > line for each in completions)
+    }
+
+    def is_of_an_earlier_attempt(fact: Fact) -> bool:
+        if not isinstance(fact, Fault) or (line := stops.get(fact.source.source)) is None:
+            return False
+        return (fact.source.line or 0) <= line or bool(traits(fact.symptom).echo)
+
+    return [fact for fact in facts if not is_of_an_earlier_attempt(fact)] if stops else facts
 
 
 def cuts(items: list[tuple[int, Item]]) -> list[tuple[int, bool]]:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gpuwhy.diagnosis.fates import LINES_AFTER_LINE, SAY_NOTHING, Item, Seen, ends_well, fates_in, is_sticky
-from gpuwhy.diagnosis.launches import between, cuts
+from gpuwhy.diagnosis.launches import between, cuts, without_earlier_attempts
 from gpuwhy.diagnosis.recorded_tasks import Owners, with_tasks
 from gpuwhy.model.event_types import SCHEDULERS, Event, Output
 from gpuwhy.model.facts import Fact, Fault, Stack, Task
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 def outcomes(facts: Sequence[Fact]) -> list[Outcome]:
     """The one to explain comes first: a thread's first failure, or a log's last launch."""
     owners = Owners(facts)
-    facts = list(with_tasks(facts, owners))
+    facts = list(with_tasks(without_earlier_attempts(facts), owners))
     logs = _logs(facts)
     starts_of = {name: at for name, items in logs.items() if len(items) > 1 and (at := cuts(items))}
     if not starts_of:

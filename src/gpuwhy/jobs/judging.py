@@ -10,14 +10,13 @@ from gpuwhy.engine.verdict import diagnose
 from gpuwhy.jobs.hydra_result import caught_error
 from gpuwhy.jobs.log_labels import Printed, read_labels
 from gpuwhy.jobs.pairing import Found
-from gpuwhy.jobs.run_labels import packages_of
+from gpuwhy.jobs.run_labels import requirements_in
 from gpuwhy.logs.haste import Haste
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import InputError
-from gpuwhy.model.facts import Driver, Fact, Fault, Package, Platform
+from gpuwhy.model.facts import Driver, Fact, Package, Platform
 from gpuwhy.model.findings import Background, Evidence, Report, Unchecked
-from gpuwhy.model.survey import Job, Labels
-from gpuwhy.model.symptoms import traits
+from gpuwhy.model.survey import Job, Labels, Pairs
 from gpuwhy.model.units import show_driver
 from gpuwhy.record.file_names import OUTPUT_FILE
 
@@ -28,7 +27,6 @@ _STOPS = {
     PREEMPTED: r"PREEMPT|REQUEUE|[Ee]victed",
     CANCELLED: r"CANCEL|aborted|TERM_OWNER",
 }
-_REQUEUED = re.compile(r"DUE TO (?:PREEMPTION|JOB REQUEUE|NODE FAILURE)")
 _MOST_LOGS_LABELLED = 4
 _MOST_FACTS_HELD = 10_000
 _VARYING = re.compile(
@@ -47,6 +45,7 @@ class _Read(NamedTuple):
     found: Found
     facts: list[Fact]
     unread: tuple[str, ...]
+    packages: Pairs
 
 
 def judge(jobs: Iterable[Found], *, with_rivals: bool) -> Iterator[Judged]:
@@ -75,10 +74,10 @@ def _printed(found: Found) -> Printed:
 
 
 def _judged(read: _Read, report: Report, printed: Printed) -> Judged:
-    found, facts, unread = read
+    found, facts, unread, packages = read
     labels = found.labels.filled_from(printed.labels)
     if found.folders:  # a list of packages is kept whether or not the job fails
-        labels = labels.filled_from(Labels(versions=(*_versions(facts).items(), *packages_of(found.folders[0]))))
+        labels = labels.filled_from(Labels(versions=(*_versions(facts).items(), *packages)))
     first = next(iter(found.logs + found.folders), found.account.source.source if found.account else "")
     is_part = found.kind == "part"
     name = f"{labels.id}/{found.title}" if is_part else labels.id or found.title
@@ -89,7 +88,9 @@ def _judged(read: _Read, report: Report, printed: Printed) -> Judged:
 def _read(found: Found) -> _Read:
     facts: list[Fact] = []
     unread = []
-    haste = Haste(has_failed=found.has_failed)
+    noted, packages = requirements_in(found.folders[0]) if found.folders else ({}, ())
+    noted |= found.noted
+    haste = Haste(has_failed=found.has_failed, already_read=noted)
     for path in reversed(found.logs + found.folders):  # its errors first, which tell whether its details are needed
         try:
             facts[:0] = read_inputs([path], haste=haste)
@@ -97,25 +98,13 @@ def _read(found: Found) -> _Read:
             if not str(error).endswith("is empty") and path in found.logs:
                 facts.append(Unchecked(path, str(error).removeprefix(f"{path}: ")))
                 unread.append(str(error))
+    facts += (fact for own in noted.values() for fact in own)
     facts += (fault for path in found.logs for fault in caught_error(path))
     if found.account:
-        facts = _after_requeueing(facts) if found.account.status == 0 else facts
         facts += found.account.ending()
     if found.labels.scheduler == "slurm":
         facts.append(Platform(Evidence("", None, "a job of Slurm's"), scheduler="slurm"))
-    return _Read(found, [*facts, *found.facts], tuple(unread))
-
-
-def _after_requeueing(facts: list[Fact]) -> list[Fact]:
-    """For a job that completed: a stop in its log ended an earlier attempt, as did the errors around it."""
-    faults = [fact for fact in facts if isinstance(fact, Fault)]
-    stops = {fault.source.source: fault.source.line or 0 for fault in faults if _REQUEUED.search(fault.source.text)}
-
-    def is_of_an_earlier_attempt(fault: Fault) -> bool:
-        line = stops.get(fault.source.source)
-        return line is not None and ((fault.source.line or 0) <= line or bool(traits(fault.symptom).echo))
-
-    return [fact for fact in facts if not (isinstance(fact, Fault) and is_of_an_earlier_attempt(fact))]
+    return _Read(found, [*facts, *found.shown_by_others], tuple(unread), packages)
 
 
 def _versions(facts: list[Fact]) -> dict[str, str]:

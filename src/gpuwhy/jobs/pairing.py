@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gpuwhy.jobs import run_labels, settings
 from gpuwhy.jobs.account import Account
 from gpuwhy.jobs.log_names import id_in, id_of_folder, key_of, without_stream
 from gpuwhy.jobs.walk import Log, Run, Tree
-from gpuwhy.model.facts import Fact
+from gpuwhy.model.facts import Assessment, Fact
 from gpuwhy.model.survey import Labels
 
 
@@ -24,7 +24,8 @@ class Found(NamedTuple):
     account: Account | None = None
     is_sure: bool = False  # of its id
     kind: str = "logs"
-    facts: tuple[Fact, ...] = ()  # known without reading it, such as what the other jobs show about it
+    noted: Mapping[str, list[Fact]] = {}  # of the files that had to be read to find it
+    shown_by_others: tuple[Assessment, ...] = ()
 
     @property
     def has_failed(self) -> bool:
@@ -88,8 +89,11 @@ def _runs(tree: Tree) -> list[Found]:
         key = (*seat[:2], seats[seat]) if launch and rank is not None else run.path
         found[key] = _with_task(found[key], run, labels) if key in found else _of_run(run, labels)
     for run in (run for run in tree.runs if run.kind != "record"):
-        read = {"wandb": run_labels.of_wandb, "hydra": run_labels.of_hydra}.get(run.kind, lambda _: Labels())
-        own = _of_run(run, read(run.path))
+        if run.kind == "wandb":
+            labels, noted = run_labels.of_wandb(run.path)
+        else:
+            labels, noted = run_labels.of_hydra(run.path) if run.kind == "hydra" else Labels(), {}
+        own = _of_run(run, labels)._replace(noted=noted)
         is_inside = run.run in found and run.kind != "hydra"
         found[run.run if is_inside else run.path] = _merged(found[run.run], own) if is_inside else own
     for log in tree.logs:
@@ -185,5 +189,6 @@ def _merged(first: Found, *others: Found) -> Found:
             labels=labels._replace(sweep=other.labels.sweep) if other.kind == "hydra" else labels,
             account=first.account or other.account,
             is_sure=first.is_sure or other.is_sure,
+            noted={**first.noted, **other.noted},
         )
     return first

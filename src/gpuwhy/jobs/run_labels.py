@@ -9,17 +9,28 @@ from datetime import datetime, timezone
 
 from gpuwhy.jobs import settings
 from gpuwhy.jobs.values import nodes_of
+from gpuwhy.logs.run_folders import METADATA_FILE, REQUIREMENTS_FILE, read_run_file
 from gpuwhy.model.errors import InputError
+from gpuwhy.model.facts import Fact
 from gpuwhy.model.survey import Labels, Pairs
 from gpuwhy.record.load import load_record
 from gpuwhy.record.run_facts import GPU_PACKAGE
 
 _LARGEST = 1 << 20
 
+Noted = dict[str, list[Fact]]  # by the path of each file that was read
 
-def of_wandb(folder: str) -> Labels:
+
+def of_wandb(folder: str) -> tuple[Labels, Noted]:
+    for path in (os.path.join(folder, "files", METADATA_FILE), os.path.join(folder, METADATA_FILE)):
+        if text := _text(path):
+            return _of_metadata(folder, text), {path: read_run_file(path, text)}
+    return Labels(), {}
+
+
+def _of_metadata(folder: str, text: str) -> Labels:
     try:
-        noted = json.loads(_text(folder, "files", "wandb-metadata.json") or _text(folder, "wandb-metadata.json"))
+        noted = json.loads(text)
         started = re.match(r"[\d-]+T[\d:]+", noted.get("startedAt", ""))
         runtime = re.search(r'"_?runtime": ?(\d{1,9})', _text(folder, "files", "wandb-summary.json"))
         program = os.path.basename(noted.get("program", ""))
@@ -38,11 +49,13 @@ def of_wandb(folder: str) -> Labels:
         return Labels()
 
 
-def packages_of(folder: str) -> Pairs:
-    """Of a wandb run."""
-    pins = re.findall(r"(?m)^([\w.-]+)==([\w.]+)", _text(folder, "files", "requirements.txt"))
-    names = ((name.lower().replace("_", "-"), version) for name, version in pins)
-    return tuple((sys.intern(name), sys.intern(version)) for name, version in names if GPU_PACKAGE.match(name))
+def requirements_in(folder: str) -> tuple[Noted, Pairs]:
+    """Of a wandb run. The versions that jobs are compared by are more than those that a verdict asks about."""
+    path = os.path.join(folder, "files", REQUIREMENTS_FILE)
+    text = _text(path)
+    names = ((name.lower().replace("_", "-"), pin) for name, pin in re.findall(r"(?m)^([\w.-]+)==([\w.]+)", text))
+    versions = tuple((sys.intern(name), sys.intern(version)) for name, version in names if GPU_PACKAGE.match(name))
+    return {path: read_run_file(path, text)} if text else {}, versions
 
 
 def of_hydra(folder: str) -> Labels:

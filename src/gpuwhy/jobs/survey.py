@@ -38,7 +38,7 @@ def survey_of(tree: Tree, progress: ShowProgress | None = None, *, with_rivals: 
         for place in pattern.jobs
         if (cause := other_cause(bunch, pattern, jobs[place]))
     ]
-    doubted = [found[place]._replace(facts=(*found[place].facts, cause)) for place, cause in causes]
+    doubted = [found[place]._replace(shown_by_others=(cause,)) for place, cause in causes]
     alone = list(jobs)
     for (place, _), again in zip(causes, _all_judged(doubted, None, with_rivals), strict=True):
         jobs[place] = _on_its_node(jobs[place]._replace(report=again.job.report))

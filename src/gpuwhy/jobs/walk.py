@@ -12,11 +12,11 @@ from gpuwhy.jobs.log_names import LogName, log_name
 from gpuwhy.jobs.sacct import is_sacct, read_sacct
 from gpuwhy.logs.inputs import CODE_FOLDERS
 from gpuwhy.logs.opening import Stream
+from gpuwhy.logs.run_folders import WANDB_RUN
 from gpuwhy.model.errors import InputError
 from gpuwhy.record.file_names import OUTPUT_FILE, RECORD_FILE, TIMELINE_FILE
 
 MOST_FILES = 2_000_000
-_WANDB_RUN = re.compile(r"(?:offline-)?run-\d{8}_\d{6}-[\w-]+")
 _MAY_BE_BOOKS = re.compile(r"(?i)acct|account|\.(?:txt|[cpt]sv|dat)(?:\.gz)?$|^[^.]+$")
 _OF_AN_ENVIRONMENT = ("conda-meta", "pyvenv.cfg")
 _HIDDEN_BUT_OF_JOBS = (".submitit", ".local", ".gpuwhy", ".logs", ".slurm")
@@ -175,7 +175,7 @@ class Tree:
 def _kind_of_run(folder: str, names: set[str]) -> Literal["wandb", "hydra", "record", "ranks"] | None:
     if RECORD_FILE in names and not names.isdisjoint((OUTPUT_FILE, TIMELINE_FILE)):
         return "record"
-    if names and _WANDB_RUN.fullmatch(os.path.basename(folder)):
+    if names and re.fullmatch(WANDB_RUN, os.path.basename(folder)):
         return "wandb"
     return "hydra" if ".hydra" in names else "ranks" if "attempt_0" in names else None  # the last is torchrun's
 

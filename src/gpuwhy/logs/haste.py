@@ -1,7 +1,7 @@
 """Reads a job that is one of thousands: of its logs, only the lines near something known are parsed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cache, lru_cache, partial
 
 from gpuwhy.knowledge.catalogue import catalogue
@@ -30,7 +30,8 @@ _parsed: dict[tuple[int, bytes, bool], list[Fact]] = {}
 class Haste:
     """What a log says of the machine and the software is read only for a job that has met trouble."""
 
-    def __init__(self, *, has_failed: bool = False) -> None:
+    def __init__(self, *, has_failed: bool = False, already_read: Container[str] = ()) -> None:
+        self.already_read = already_read  # paths in its folders
         self._has_trouble = has_failed
         self._put_off: list[tuple[str, int, bytes]] = []
 

@@ -58,7 +58,7 @@ def read_inputs(
             known = len(files) + len(facts)
             for found in _walk(path):
                 if isinstance(found, str):
-                    files.append((found, True))
+                    files += [] if haste and found in haste.already_read else [(found, True)]
                 else:
                     facts.append(found)
             if len(files) + len(facts) == known:

@@ -9,15 +9,16 @@ from gpuwhy.model.event_types import Event
 from gpuwhy.model.facts import Command, Device, Fact, Fault, Package
 from gpuwhy.model.findings import Background, Evidence
 
+WANDB_RUN = r"(?:offline-)?run-(\d{8}_\d{6})-[\w-]+"
 # The group orders the runs: wandb's, Lightning's, Hydra's days and times, and Slurm's own names.
 _RUNS = (
-    r"(?:offline-)?run-(\d{8}_\d{6})-\w+",
+    WANDB_RUN,
     r"version_(\d{1,9})",
     r"(\d{4}-\d\d-\d\d(?:[_T]\d\d-?\d\d-?\d\d)?)",
     r"(\d\d-\d\d-\d\d)",
     r"slurm[-_](\d{1,12})(?:_\d+)?\.(?:out|err)",
 )
-RUN_FILES = ("wandb-metadata.json", "requirements.txt")
+METADATA_FILE, REQUIREMENTS_FILE = RUN_FILES = ("wandb-metadata.json", "requirements.txt")
 _WANDB_LINKS = ("latest-run", "debug.log", "debug-internal.log")  # beside the runs, to the newest
 _WANDB_KEPT = ("files", "logs", "output.log", "debug.log", "debug-internal.log", *RUN_FILES)
 _MOST_PACKAGES = 2000
@@ -35,14 +36,14 @@ def older_runs(folder: str, names: Sequence[str]) -> tuple[set[str], list[Fact]]
             note = f"{folder} holds {count} runs, and only the newest was judged: {newest}; --jobs judges them all"
             notes = [Background(notes=(note,))]
         if runs:
-            return older | set(_WANDB_LINKS) if pattern is _RUNS[0] else older, notes
+            return older | set(_WANDB_LINKS) if pattern is WANDB_RUN else older, notes
     return set(), []
 
 
 def is_trackers_own(path: str) -> bool:
     """wandb keeps the job's settings, code and diffs beside its output."""
-    inside = re.search(r"run-\d{8}_\d{6}-\w+[/\\](.+)", path)
-    return bool(inside and not set(re.split(r"[/\\]", inside[1])).issubset(_WANDB_KEPT))
+    inside = re.search(rf"{WANDB_RUN}[/\\](.+)", path)
+    return bool(inside and not set(re.split(r"[/\\]", inside[2])).issubset(_WANDB_KEPT))
 
 
 def only_the_exit(path: str, facts: list[Fact]) -> list[Fact]:
@@ -58,7 +59,7 @@ def only_the_exit(path: str, facts: list[Fact]) -> list[Fact]:
 
 def read_run_file(path: str, text: str) -> list[Fact]:
     """The command, the GPU and the packages that wandb noted."""
-    if os.path.basename(path) == "requirements.txt":
+    if os.path.basename(path) == REQUIREMENTS_FILE:
         rows = enumerate(text.split("\n")[:_MOST_PACKAGES], 1)
         pinned = (
             (line, re.match(r"((?:torch|jax|tensorflow|vllm|triton|nvidia-)[\w-]*)==(\S+)", row)) for line, row in rows
