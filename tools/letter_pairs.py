@@ -11,7 +11,7 @@ from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
-from gpuwhy.report.redaction.random_text import EDGE, WORD
+from gpuwhy.report.redaction.randomness import EDGE, WORD
 
 PACKAGE = Path(__file__).parent.parent / "src/gpuwhy"
 LETTERS = EDGE + string.ascii_lowercase

@@ -114,6 +114,7 @@ def hidden(*lines):
         ("get(url, auth=('bob', 'hunter2'))", "get(url, auth=('user-1', 'token-1'))"),
         ("redis://bob:hun/t@er2@localhost:6379/0", "redis://token-1@localhost:6379/0"),
         ("Uid=bob;Pwd=hunter2;Port=1", "Uid=user-1;Pwd=token-1;Port=1"),
+        ("/home/ed/thesis/a.py -I/data/max_muster/x", "/home/user-1/thesis/a.py -I/data/user-2/x"),
         ("/scratch/gpfs/alice/x/a.py", "/scratch/gpfs/user-1/x/a.py"),
         ("/gpfs/smithlab/alice/a.py /pscratch/sd/b/bob/b.py", "/gpfs/user-1/user-2/a.py /pscratch/sd/b/user-3/b.py"),
         ("/ocean/projects/cis12345p/alice/a.py", "/ocean/projects/user-1/user-2/a.py"),

@@ -13,6 +13,7 @@ GPU_WORDS = (
     r"|flash.?att|(?-i:CU_[A-Z])|\bkernel (?:launch|execution)|vram|nv(?:enc|dec|cc|link|ls)|\bsm_?\d\d|vulkan|opencl"
     r"|optix|nvjpeg|nvshmem|myelin|\.cuh?:\d|launch kernel|Error Internal"
     r"|compute cap|thrust::|fatbinary|(?-i:\bcu[A-Z]\w{3}|\bvk[A-Z])|\bhsa\b|\bmetal\b|graphics (?:card|driver)"
+    r"|tensor.cores?\b"
     r"|\bdevice memory|\bgfx\d|\b[rc]dna\d"
 )
 # Paths, tensor types and device names say where something is, not that it is at fault.

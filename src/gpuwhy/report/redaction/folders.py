@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from gpuwhy.report.redaction.rules import Private, Rule, found, matches
 from gpuwhy.report.redaction.vocabulary import is_ordinary
 
-_PATH = re.compile(r"(?<![\w.~)}\]-])(?<!:/)(?:/[\w.+@-]{1,80}){2,12}/?")
+_PATH = re.compile(r"(?:(?<![\w.~)}\]-])(?<!:/)|(?<= -[IL])|(?<=\\[nt]))(?:/[\w.+@-]{1,80}){2,12}/?")
 _NUMBERED = r"(?:[_-]?(?:data|disk|share|fs))?[_-]?\d{0,3}[a-z]?"
 _HOMES = re.compile(r"(?i)\w{0,12}homes?(?:\d{0,3}|[._]\w{1,20})|users\d{0,2}|u|people")
-_SHELVES = re.compile(
-    r"(?i)users|staff|students?|guests|faculty|(?:group|grp)\w{0,12}|\w|[0-9a-f]{2}|\d{1,5}|sd[a-z]?\d?"
-)
+_SHELVES = re.compile(r"(?i)users|staff|students?|guests|faculty|(?:group|grp)\w{0,12}|\w|\d{1,5}|sd[a-z]?\d?")
 _PARALLEL_DISKS = rf"(?:gpfs|lustre|beegfs|ceph|weka|vast|panfs){_NUMBERED}"
 _OF_GROUPS = re.compile(rf"(?i){_PARALLEL_DISKS}|(?:proj(?:ects?|appl)?|groups?|labs?|teams?|rech)\d{{0,3}}")
 _DISKS = re.compile(
@@ -38,6 +36,7 @@ _RULES = (
     ),
     Rule(("home\\",), r"\\home\\{1,8}(?P<it>[\w.-]{1,40})"),
     Rule(("~",), r"(?<![\w/])~(?P<it>[A-Za-z][\w.-]{0,40})/"),
+    Rule(("home/",), r"home/[0-9a-f]{2}/[0-9a-f]/(?P<it>\w{2,40})"),  # spread by a hash
     # in a path that is cut short, relative or part of an address
     Rule(("/home/",), r"[\w.~/]/home/(?P<it>\w[\w.-]{1,40})(?=/)"),
 )
@@ -108,6 +107,6 @@ def _past_disks(parts: list[str], place: int) -> int:
 def _may_be_a_name(parts: list[str], place: int) -> bool:
     part = parts[place] if parts[place:] else ""
     is_a_file = place == len(parts) - 1 and not re.fullmatch(r"[a-z][a-z0-9]+", part)
-    first_word = re.match(r"[A-Za-z]*", part)[0]  # type: ignore[index]
-    is_common = len(first_word) > 2 and is_ordinary(first_word) and not _GROUPS_NAME.fullmatch(part)
-    return bool(first_word) and not (is_a_file or is_common or is_ordinary(part) or _IN_A_HOME.fullmatch(part))
+    words = re.findall(r"[A-Za-z]{3,}", part)[: None if _LOGIN.fullmatch(part) else 1]  # max_muster, but not coco-stuff
+    is_common = words and all(map(is_ordinary, words)) and not _GROUPS_NAME.fullmatch(part)
+    return part[:1].isalpha() and not (is_a_file or is_common or is_ordinary(part) or _IN_A_HOME.fullmatch(part))

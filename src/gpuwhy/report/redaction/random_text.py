@@ -1,45 +1,25 @@
-"""Long stretches of text that look drawn at random. Any may be a secret, unless it is known to be harmless.
+"""Long stretches of text that look drawn at random. Any may be a secret, unless it is known to be harmless."""
 
-A run of characters is cut into words and numbers. Each piece is weighed by how much likelier it is as random characters
-than as part of an identifier, and the heaviest stretch of pieces decides.
-"""
-
-import json
-import math
 import re
 from bisect import bisect
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from importlib.resources import files
-from itertools import pairwise
-from typing import NamedTuple
+from functools import lru_cache
 
+from gpuwhy.report.redaction.randomness import SEGMENT, random_parts
 from gpuwhy.report.redaction.rules import Private
-from gpuwhy.report.redaction.vocabulary import is_ordinary
 
-SHORTEST = 16  # letters and digits
+_SHORTEST = 16
 _SHORTEST_IF_CUT = 8  # what is left of a token, where a long line was cut
 _CUT_MARKS = ("…", "...")
-_ENOUGH_BITS = 14.0
 _COMMIT = 40
 _FEWEST_DIFFERENT = 5  # characters; padding repeats one
-EDGE = "-"  # of a word, among the letters of `letter_pairs.json`
-WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
-
-_BITS_A_SEGMENT = 6
+_BITS_A_SEGMENT = 6  # of evidence, for text in many short segments
 _MEAN_SEGMENT = 6  # an experiment's or a kernel's name has shorter ones, base64 longer
 
 _RUN = re.compile(rf"[A-Za-z0-9_+/!@#$%^&*-]{{{_SHORTEST_IF_CUT},}}={{0,2}}")
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _HEX = re.compile(rf"(?<![A-Za-z0-9])(?:(?:0x)?(?:[0-9a-f]{{16,}}|[0-9A-F]{{16,}})|{_UUID})(?![A-Za-z0-9])")
 _NUMBER = re.compile(r"0x\w{16}|(?i:0000|ffff)\w{12}|\d{1,20}e?\d{0,3}")  # of 64 bits: a pointer, a count, a fraction
-# As kernels, wheels and builds spell a type, a shape or a platform.
-_NOTATION = (
-    r"(?<![A-Z])(?:(?:b?fp?|tf|u?int|sm|cu|cp|py|gfx)\d{1,4}|[fsu](?:8|16|32|64)|e[45]m[23]|\d{1,4}(?:x\d{1,4})+"
-    r"|\d{8}T\d{6}Z?)(?![A-Z\d])"
-)
-_PIECE = re.compile(rf"(?P<notation>{_NOTATION})|{WORD}|\d+")
-_SEGMENT = re.compile(r"[A-Za-z0-9]+")
 _PLAIN = re.compile(r"[A-Z]?[a-z]{3,}\d{0,2}|[A-Z]{3,}")
 # A mangled symbol of C++ or Rust, or one of the kernels of AMD's Tensile.
 _SYMBOL = re.compile(r"(?<![A-Za-z0-9])(?:_{1,2}Z(?:(?:[A-Z]{1,4}|N?K?St)?\d{1,3}[A-Za-z_]|N?K?S[a-z])|Cijk_A)[\w$]*")
@@ -54,16 +34,10 @@ _IN_A_CACHE = re.compile(
 )
 
 
-class _Piece(NamedTuple):
-    start: int
-    end: int
-    bits: float  # for random characters; negative for a word
-
-
 def find(line: str) -> Iterator[Private]:
     for run in _RUN.finditer(line):
         is_cut = line.startswith(_CUT_MARKS, run.end()) or line.endswith(_CUT_MARKS, 0, run.start())
-        for start, end in _random_stretches(run[0], _SHORTEST_IF_CUT if is_cut else SHORTEST):
+        for start, end in _random_stretches(run[0], _SHORTEST_IF_CUT if is_cut else _SHORTEST):
             start, end = start + run.start(), end + run.start()
             if not _is_harmless(line[max(start - 300, 0) : start], line[start:end]):
                 yield Private("token", start, end)
@@ -83,8 +57,8 @@ def _random_stretches(whole: str, shortest: int) -> tuple[tuple[int, int], ...]:
     run = _SYMBOL.sub(_blank, whole)
     in_hex = [match.span() for match in _HEX.finditer(run) if not _NUMBER.fullmatch(match[0])]
     run = _HEX.sub(_blank, run)
-    mixed, segments = [], [each.span() for each in _SEGMENT.finditer(run)]
-    for heavy in _heaviest(_pieces(run), shortest // 2):
+    mixed, segments = [], [each.span() for each in SEGMENT.finditer(run)]
+    for heavy in random_parts(run, shortest // 2):
         start, end = _widened(run, segments, heavy.start, heavy.end)
         if end - start >= shortest and _is_one(run[start:end], heavy.bits):
             mixed.append((start, end))
@@ -97,58 +71,13 @@ def _blank(match: re.Match[str]) -> str:
 
 def _is_one(text: str, bits: float) -> bool:
     """One token, which may come in groups of one length, and not a name or a path made of short ones."""
-    lengths = [len(segment) for segment in _SEGMENT.findall(text)]
-    if max(lengths) >= SHORTEST or len(set(lengths)) == 1:
+    lengths = [len(segment) for segment in SEGMENT.findall(text)]
+    if max(lengths) >= _SHORTEST or len(set(lengths)) == 1:
         return True
     mean = sum(lengths) / len(lengths)
     if text in (text.lower(), text.upper()):
         return mean >= _MEAN_SEGMENT and "/" not in text
     return mean >= _MEAN_SEGMENT or bits >= _BITS_A_SEGMENT * len(lengths) or bool(re.search(r"[+!@#$%^&*]", text))
-
-
-def _pieces(text: str) -> list[_Piece]:
-    pieces = []
-    for segment in _SEGMENT.finditer(text):
-        word = segment[0]
-        if len(word) > 2 and word.islower() and is_ordinary(word):
-            pieces.append(_Piece(*segment.span(), -_ENOUGH_BITS))
-            continue
-        choices = 26 * (word != word.upper()) + 26 * (word != word.lower()) + 10 * (not word.isalpha())
-        bits_a_character = math.log2(max(choices, 26))
-        for piece in _PIECE.finditer(text, *segment.span()):
-            bits = _bits_as_a_name(piece[0]) - bits_a_character * len(piece[0]) if not piece["notation"] else -4
-            pieces.append(_Piece(*piece.span(), bits + (2 if piece.start() > segment.start() else -3)))
-    return pieces
-
-
-def _bits_as_a_name(piece: str) -> float:
-    if piece.isdigit():
-        return 2 + len(piece) * (math.log2(10) + 1)
-    costs = _letter_pairs()
-    return sum(costs[first][second] for first, second in pairwise(f"{EDGE}{piece.lower()}{EDGE}"))
-
-
-@cache
-def _letter_pairs() -> dict[str, dict[str, float]]:
-    """In bits, how unexpected each letter is after each other. `tools/letter_pairs.py` writes it."""
-    rows = json.loads(files(__package__).joinpath("letter_pairs.json").read_text("utf-8"))
-    return {first: dict(zip(rows, row, strict=True)) for first, row in rows.items()}
-
-
-def _heaviest(pieces: list[_Piece], shortest: int) -> Iterator[_Piece]:
-    """Each stretch whose pieces add up to enough, from its first piece to the one where the sum peaks."""
-    start = end = length = length_at_peak = 0
-    total = peak = 0.0
-    for piece in [*pieces, _Piece(0, 0, -math.inf)]:
-        if total <= 0:
-            start, length, total, peak = piece.start, 0, 0.0, 0.0
-        total, length = total + piece.bits, length + piece.end - piece.start
-        if total > peak:
-            peak, end, length_at_peak = total, piece.end, length
-        if total <= max(peak - 2 * _ENOUGH_BITS, 0):
-            if peak >= _ENOUGH_BITS and length_at_peak >= shortest:
-                yield _Piece(start, end, peak)
-            total = peak = 0.0
 
 
 def _widened(run: str, segments: list[tuple[int, int]], start: int, end: int) -> tuple[int, int]:
