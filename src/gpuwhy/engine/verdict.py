@@ -34,13 +34,18 @@ _CAME_TRUE = {"gpu.busy": "memory.taken", "env.hides_gpus": "device.hidden", NAN
 
 def diagnose(facts: Sequence[Fact], *, with_rivals: bool = True) -> Report:
     """Choosing cures takes most of the time, so a table of many jobs goes without each one's rival causes."""
+    return diagnosed(facts, with_rivals=with_rivals)[0]
+
+
+def diagnosed(facts: Sequence[Fact], *, with_rivals: bool = True) -> tuple[Report, Incident | None]:
+    """Also the incident that the report explains."""
     facts = with_joint_facts(with_inspection(facts))
     outcome, *earlier = outcomes(facts)
     measured = [fact for fact in facts if isinstance(fact, Assessment) and fact.cause in CAUSES]
     pointing = [each for each in measured if is_at_least(each.support, "hinted")]
     others = [Incident(each) for each in earlier[:10] if each.state == "failed"]
     if outcome.state != "failed" and not pointing:
-        return _no_failure(outcome, measured, others)
+        return _no_failure(outcome, measured, others), None
     incident = Incident(outcome) if outcome.state == "failed" else incident_at(outcome, pointing[0])
     if others and not outcome.is_post and _only_failed_to_restart(incident):
         incident, others = others[0], [incident, *others[1:]]
@@ -55,7 +60,7 @@ def diagnose(facts: Sequence[Fact], *, with_rivals: bool = True) -> Report:
     elif findings[0].confidence != "certain" and incident.faults:
         unchecked = [*unchecked_of(incident, causes), *unchecked]
     background = background_of(incident, [*other_launches(outcome, others), *other_failures(incident)])
-    return Report(
+    report = Report(
         True,
         tuple(findings),
         _warnings(outcome, incident, list(warnings_of(incident, incident.faults, causes)), *causes[:1]),
@@ -64,6 +69,7 @@ def diagnose(facts: Sequence[Fact], *, with_rivals: bool = True) -> Report:
         background=background if incident.faults else background._replace(error=None),
         memory=incident.ledger.shares if incident.ledger else None,
     )
+    return report, incident
 
 
 def _no_failure(outcome: Outcome, measured: list[Assessment], earlier: list[Incident]) -> Report:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gpuwhy.diagnosis.incident import incident_of
-from gpuwhy.engine.verdict import diagnose
+from gpuwhy.diagnosis.incident import Incident
+from gpuwhy.engine.verdict import diagnosed
 from gpuwhy.jobs.hydra_result import caught_error
 from gpuwhy.jobs.log_labels import Printed, read_labels
 from gpuwhy.jobs.pairing import Found
@@ -51,9 +51,9 @@ class _Read(NamedTuple):
 def judge(jobs: Iterable[Found], *, with_rivals: bool) -> Iterator[Judged]:
     """Each step is taken for many jobs in a row. Its code then stays in the CPU's caches, which saves an eighth."""
     for batch in _read_in_batches(jobs):
-        reports = [diagnose(each.facts, with_rivals=with_rivals) for each in batch]
+        verdicts = [diagnosed(each.facts, with_rivals=with_rivals) for each in batch]
         printed = [_printed(each.found) for each in batch]
-        yield from map(_judged, batch, reports, printed)
+        yield from map(_judged, batch, verdicts, printed)
 
 
 def _read_in_batches(jobs: Iterable[Found]) -> Iterator[list[_Read]]:
@@ -73,7 +73,8 @@ def _printed(found: Found) -> Printed:
     return read_labels([*found.logs, *outputs][:_MOST_LOGS_LABELLED], found.labels)
 
 
-def _judged(read: _Read, report: Report, printed: Printed) -> Judged:
+def _judged(read: _Read, verdict: tuple[Report, Incident | None], printed: Printed) -> Judged:
+    report, incident = verdict
     found, facts, unread, packages = read
     labels = found.labels.filled_from(printed.labels)
     if found.folders:  # a list of packages is kept whether or not the job fails
@@ -81,7 +82,7 @@ def _judged(read: _Read, report: Report, printed: Printed) -> Judged:
     first = next(iter(found.logs + found.folders), found.account.source.source if found.account else "")
     is_part = found.kind == "part"
     name = f"{labels.id}/{found.title}" if is_part else labels.id or found.title
-    job = Job(name, first, labels, _slim(report), _error_kind(report, found), _machine_cause(report, facts))
+    job = Job(name, first, labels, _slim(report), _error_kind(report, found), _machine_cause(report, incident))
     return Judged(job, printed._replace(labels=Labels()), _owner(first) if found.top else None, unread)
 
 
@@ -132,13 +133,12 @@ def _error_kind(report: Report, found: Found) -> str:
     return text if text.startswith("srun: ") else _VARYING.sub("…", text)[:160]
 
 
-def _machine_cause(report: Report, facts: list[Fact]) -> str | None:
+def _machine_cause(report: Report, incident: Incident | None) -> str | None:
     first = report.findings[0] if report.findings else None
     if first is None or first.cause in MACHINE_CAUSES:
         return first.cause if first else None
     if first.confidence == "certain" or first.cause == "not_gpu":
         return None
-    incident = incident_of(facts)
     return next((cause for cause in (incident.priors if incident else ()) if cause in MACHINE_CAUSES), None)
 
 
