@@ -25,10 +25,12 @@ _PASTE = """text => {
 }"""
 _REPORTS = """async settled => {
   while (!document.querySelector(settled)) await new Promise(next => setTimeout(next, 2));
+  document.getElementById("announcer").textContent = "";
   if (document.querySelector(settled).id != "answer") throw new Error(document.querySelector(settled).textContent);
   const report = document.getElementById("report").cloneNode(true);
   for (const button of report.querySelectorAll("button")) button.remove();
   document.getElementById("copy-report").click();
+  while (document.getElementById("announcer").textContent != "Copied.") await new Promise(next => setTimeout(next, 2));
   return [report.innerHTML, await navigator.clipboard.readText()];
 }"""
 

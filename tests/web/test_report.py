@@ -38,10 +38,10 @@ def test_what_is_meant_for_others_is_redacted_even_while_names_are_shown(visit):
     visit.paste(PRIVATE).said()
     visit.page.check("#names")
     assert is_private(visit.said())
-    visit.page.click("#copy-report")
+    _, copied = visit.reports()
     with visit.page.expect_download() as saving:
         visit.page.click("#save-report")
-    for shared in (visit.clipboard(), Path(saving.value.path()).read_text("utf-8")):
+    for shared in (copied, Path(saving.value.path()).read_text("utf-8")):
         assert "memory.exhausted" in shared
         assert not is_private(shared)
     assert not is_private(visit.paste(PRIVATE).said())

@@ -10,6 +10,7 @@ const placeholder = box.placeholder;
 let asked = null; // the question whose answer is awaited
 let outsideTheBox = null; // files, or a long paste
 let shownAnswer = null;
+let bugReport = null; // it arrives a moment after the report
 let hasTypedSince = false; // then the answer must not take the focus
 let turn = 0;
 
@@ -31,12 +32,12 @@ const runtime = new Runtime(site, {
     $("failure").hidden = false;
   },
   answer(answer) {
-    const { label } = asked;
+    if (answer.markdown) return bugReport.resolve(answer.markdown);
     asked = null;
     showWaiting();
     if (answer.refusal) showProblem(answer.refusal);
     else if (answer.bug) showProblem("gpuwhy failed on this input. That is a bug of ours; please report it.", answer.bug);
-    else showAnswer(answer, label);
+    else showAnswer(answer);
   },
 });
 
@@ -48,6 +49,7 @@ async function ask(makeQuestion, { isInTheBox = false } = {}) {
     if (own !== turn) return;
     hold(isInTheBox ? null : question);
     asked = question;
+    $("source").textContent = `Report on ${question.label}`;
     runtime.ask(question);
     if (runtime.isReady) showWaiting();
     announce(runtime.isReady ? `Reading ${question.label}.` : "Your log will be read as soon as gpuwhy has loaded.");
@@ -112,9 +114,10 @@ function showProblem(text, details = "") {
   $("problem").scrollIntoView({ block: "nearest" });
 }
 
-function showAnswer(answer, label) {
+function showAnswer(answer) {
+  bugReport = {};
+  bugReport.text = new Promise((resolve) => (bugReport.resolve = resolve));
   shownAnswer = answer;
-  $("source").textContent = `Report on ${label}`;
   $("names").checked = false;
   showReport();
   $("answer").hidden = false;
@@ -153,7 +156,7 @@ $("clear").onclick = () => {
   box.focus();
 };
 $("names").onchange = showReport;
-$("copy-report").onclick = () => copy(shownAnswer.markdown, $("copy-report"));
+$("copy-report").onclick = async () => copy(await bugReport.text, $("copy-report"));
 $("save-report").onclick = () => save("gpuwhy-report.html", shownAnswer.html, "text/html");
 
 $("choose-files").onclick = () => $("files").click();

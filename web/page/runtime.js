@@ -1,4 +1,4 @@
-// The worker, as the page sees it. Only the latest question is ever answered.
+// The worker, as the page sees it. Only the latest question is answered, in one part or more.
 
 const PATIENCE_MS = 3000; // with an outdated question; starting afresh takes about as long
 
@@ -44,7 +44,7 @@ class Runtime {
     this.#sendNext();
   }
 
-  #receive({ progress, ready, answer, failure }) {
+  #receive({ progress, ready, answer, done, failure }) {
     if (failure !== undefined) {
       const wasReady = this.#isReady;
       this.#stop();
@@ -54,13 +54,11 @@ class Runtime {
     } else if (ready) {
       this.#isReady = true;
       this.#listener.ready();
-    } else {
-      const isWanted = this.#running === this.#wanted;
+    } else if (done) {
+      if (this.#running === this.#wanted) this.#wanted = null;
       this.#settle();
-      if (isWanted) {
-        this.#wanted = null;
-        this.#listener.answer(answer);
-      }
+    } else if (this.#running === this.#wanted) {
+      this.#listener.answer(answer);
     }
     this.#sendNext();
   }

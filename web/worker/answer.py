@@ -3,7 +3,7 @@
 import json
 import os
 import traceback
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from gpuwhy.api import headline_for
 from gpuwhy.engine.verdict import diagnose
@@ -14,29 +14,30 @@ from gpuwhy.report import html, markdown
 from gpuwhy.report.plain import printable
 
 
-def answer(folder: str, path: str, most_megabytes: int) -> str:
-    """As JSON: the reports, or why the input was refused, or a traceback of ours."""
+def answer(folder: str, path: str, most_megabytes: int, send: Callable[[str], None]) -> None:
+    """Sends, as JSON, the reports, or why the input was refused, or a traceback of ours."""
     os.chdir(folder)
     try:
-        return json.dumps(_reports("./-" if path == "-" else path, most_megabytes))
+        for part in _reports("./-" if path == "-" else path, most_megabytes):
+            send(json.dumps(part))
     except UserError as error:
-        return json.dumps({"refusal": printable(str(error))})
+        send(json.dumps({"refusal": printable(str(error))}))
     except Exception:
-        return json.dumps({"bug": traceback.format_exc()})
+        send(json.dumps({"bug": traceback.format_exc()}))
     finally:
         os.chdir("/")
 
 
-def _reports(path: str, most_megabytes: int) -> dict[str, Any]:
+def _reports(path: str, most_megabytes: int) -> Iterator[dict[str, str]]:
     _check_size(path, most_megabytes)
     facts = read_inputs([path])
     report = diagnose(facts)
     headline = headline_for(facts, report)
-    return {
+    yield {
         "html": html.render(report, headline=headline),
         "unredacted": html.render(report, headline=headline, redact=False),
-        "markdown": markdown.render(report, headline=headline),
     }
+    yield {"markdown": markdown.render(report, headline=headline)}  # redacting takes time, so it follows
 
 
 def _check_size(path: str, most_megabytes: int) -> None:

@@ -8,8 +8,9 @@ let explain;
 
 onmessage = async ({ data }) => {
   try {
-    if (data.site) await start(data.site, data.base, data.cache);
-    else postMessage({ answer: explain(data.question) });
+    if (data.site) return await start(data.site, data.base, data.cache);
+    explain(data.question, (answer) => postMessage({ answer }));
+    postMessage({ done: true });
   } catch (error) {
     fail(error);
   }
@@ -36,14 +37,13 @@ for wheel in pathlib.Path("/tmp").glob("*.whl"):
     wheel.unlink()
 from answer import answer
 answer`);
-  explain = explainer(python.FS, (path) => JSON.parse(answer(INPUT, path, site.mostMegabytes)));
+  explain = explainer(python.FS, (path, send) => answer(INPUT, path, site.mostMegabytes, send));
 
   // Modules, patterns and templates are compiled on first use, which the visitor should not wait for.
   for (const [index, { files }] of site.examples.entries()) {
     postMessage({ progress: { text: "Warming up", share: 0.88 + (0.12 * index) / site.examples.length } });
     const blobs = Object.entries(files).map(([name, text]) => ({ name: `example/${name}`, data: new Blob([text]) }));
-    const { bug } = explain({ path: "example", files: blobs });
-    if (bug) throw new Error(bug);
+    explain({ path: "example", files: blobs }, ({ bug }) => bug && fail(bug));
   }
   postMessage({ ready: true });
 }
@@ -117,19 +117,21 @@ function explainer(FS, answer) {
     }
   };
   FS.mkdir(INPUT);
-  return ({ path, files }) => {
+  return ({ path, files }, send) => {
     FS.mount(WORKERFS, { blobs: files }, INPUT);
     unreadable = null;
     try {
-      const found = answer(path);
-      if (!unreadable) return found;
-      return {
-        refusal:
-          `The browser can no longer read ${unreadable}, as happens when a file changes after it is chosen. ` +
-          "Choose it again, or a copy if the job is still writing it.",
-      };
+      answer(path, (part) => send(unreadable ? refusalOfChanged(unreadable) : JSON.parse(part)));
     } finally {
       FS.unmount(INPUT);
     }
+  };
+}
+
+function refusalOfChanged(name) {
+  return {
+    refusal:
+      `The browser can no longer read ${name}, as happens when a file changes after it is chosen. ` +
+      "Choose it again, or a copy if the job is still writing it.",
   };
 }
