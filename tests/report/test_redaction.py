@@ -1,6 +1,7 @@
 import getpass
 import platform
 import re
+import shlex
 
 import pytest
 from support.reports import TAKEN, cluster_report, everywhere
@@ -115,6 +116,21 @@ def hidden(*lines):
         ("redis://bob:hun/t@er2@localhost:6379/0", "redis://token-1@localhost:6379/0"),
         ("Uid=bob;Pwd=hunter2;Port=1", "Uid=user-1;Pwd=token-1;Port=1"),
         ("/home/ed/thesis/a.py -I/data/max_muster/x", "/home/user-1/thesis/a.py -I/data/user-2/x"),
+        (
+            "PASSWORD=Xy7(k2zq PASSWD='$Xy7k2zq' api_key=['otter7']",
+            "PASSWORD=token-1 PASSWD='token-2' api_key=['token-3']",
+        ),
+        (r'{"password": "ab\"cd", "lr": 3}', '{"password": "token-1", "lr": 3}'),
+        ("  password: otter staple", "  password: token-1"),
+        ("mysql://bob:p/w12@tapir/x?to=bob%40example.com", "mysql://token-1@host-1/x?to=email-1"),
+        (r"%2Fhome%2Falice%2Fa \/home\/bob\/b", r"%2Fhome%2Fuser-1%2Fa \/home\/user-2\/b"),
+        (
+            "/mnt/petrelfs/alice/a.py s3://localhost/users/bob/b",
+            "/mnt/petrelfs/user-1/a.py s3://localhost/users/user-2/b",
+        ),
+        ("uid=7(alice) gid=8(otters) groups=8(otters)", "uid=7(user-1) gid=8(user-2) groups=8(user-2)"),
+        ("Using [0]eth0:fe80::a6bf:1ff:fe3c:91d2%eth0<0>", "Using [0]eth0:address-1%eth0<0>"),
+        (" 4412 bob 20 0 30g 4g 1g R 100 2.0 1:00.1 python", " 4412 user-1 20 0 30g 4g 1g R 100 2.0 1:00.1 python"),
         ("/scratch/gpfs/alice/x/a.py", "/scratch/gpfs/user-1/x/a.py"),
         ("/gpfs/smithlab/alice/a.py /pscratch/sd/b/bob/b.py", "/gpfs/user-1/user-2/a.py /pscratch/sd/b/user-3/b.py"),
         ("/ocean/projects/cis12345p/alice/a.py", "/ocean/projects/user-1/user-2/a.py"),
@@ -160,6 +176,9 @@ def test_what_is_private_is_hidden(line, expected):
         "torch/utils/data/_utils/worker.py ./data/cats/1.jpg /usr/local/cuda/lib64 tensorflow/python/data/ops/x.py",
         "a named entity='person'",
         "13.0.3.0",
+        "Invalid token: please log in again; password: authentication failed; expected token: got EOF",
+        "host = tensor.cpu().numpy(); password = read_secret(path); PASSWORD=$DB_PASSWORD",
+        "/workspace/diffusers/train.py /data/peft/a.py",
         "x" * 40 + " " + "0" * 40,
         "cuda-toolkit 13.0.3.0, cudnn@8.9.7.29-12, TensorRT 10.8.0.43, and 5.15.153.1-microsoft-standard-WSL2",
         "driver 580.65.06, torch 2.4.0a0+f70bd71a48.nv24.06, vllm 0.6.4.dev12+g0123abcd0123abcd",
@@ -204,6 +223,30 @@ def test_a_name_may_be_told_over_two_lines_or_as_part_of_another(told):
 def test_a_numbered_host_gives_away_its_series():
     page = hidden("host: gpu017", "gpu018 and gpu1, rank018, then gpu017")
     assert page == "host: host-1\nhost-2 and gpu1, rank018, then host-1"
+
+
+@pytest.mark.parametrize("folder", ["/workspace", "/data"])
+def test_a_folder_that_is_named_like_a_package_garbles_no_fix(folder):
+    page = hidden(f"{folder}/okapi/train.py", "No module named 'okapi'", "pip install okapi")
+    assert page == f"{folder}/user-1/train.py\nNo module named 'okapi'\npip install okapi"
+
+
+def test_a_user_is_found_at_the_start_of_a_longer_name():
+    assert hidden("/home/alice", "alice2 aliceRun malice alicent") == "/home/user-1\nuser-2 user-1Run malice alicent"
+
+
+@pytest.mark.parametrize("words", [["a.py", "--secret", "it's-otter"], ["sh", "-c", "a.py --password 'otter7' --lr 1"]])
+def test_a_quoted_command_stays_a_command(words):
+    shown = shlex.split(hidden(shlex.join(words)))
+    assert len(shown) == 3
+    assert "token-1" in shown[2]
+    assert "otter" not in shown[2]
+
+
+def test_a_secret_in_the_environment_is_hidden_with_no_name_beside_it(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "otter77")
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "otter88")
+    assert hidden("connecting with otter77 and otter88") == "connecting with token-1 and otter88"
 
 
 def test_a_site_does_not_hide_the_package_that_shares_its_name():

@@ -1,6 +1,7 @@
 """Plants made-up secrets and names in real logs, and checks the reports that would be shared.
 
 `python tests/support/planted_secrets.py FOLDER` does so for every log in a folder, and exits with 1 on any fault.
+With no folder, it counts how many of 1,000 bare random tokens of each kind are shown.
 """
 
 import random
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import gpuwhy
 from gpuwhy.report import html, markdown
+from gpuwhy.report.redaction.redactor import Redactor
 
 ALPHABETS = {
     "hex": "0123456789abcdef",
@@ -88,5 +90,14 @@ def main(folder):
     return int(clean < len(tried) or not tried)
 
 
+def count_bare_tokens_shown():
+    for alphabet in ALPHABETS:
+        chance, counts = random.Random(alphabet), {}
+        for length in 16, 20, 24, 32, 40:
+            tokens = [token(chance, alphabet, length) for _ in range(1000)]
+            counts[length] = sum(shows(Redactor([]).hide(f"got {each} here"), each) for each in tokens)
+        print(alphabet, counts)
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(sys.argv[1]) if sys.argv[1:] else count_bare_tokens_shown())

@@ -1,5 +1,6 @@
 """Makes a survey ready to be shared, as Markdown or HTML: bounded, printable and redacted."""
 
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -78,6 +79,8 @@ def _redactor(survey: Survey, nodes: list[NodeTally], texts: list[str], jobs: li
         redactor.know("host", node.name)
     for user in {job.labels.user for job in survey.jobs if job.labels.user}:
         redactor.know("user", user)
+    for path in {os.path.dirname(job.input).translate(_NO_DIGITS): job.input for job in survey.jobs}.values():
+        redactor.learn(printable(os.path.abspath(path)))
     # Errors that differ only in their figures teach the same names.
     by_error = {words.error_of(job).translate(_NO_DIGITS): job for job in survey.jobs if job.report.error}
     for job in by_error.values():

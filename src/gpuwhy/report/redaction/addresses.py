@@ -8,7 +8,7 @@ from gpuwhy.report.redaction.rules import Private
 
 _IPV4 = re.compile(r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)")
 _IPV6 = re.compile(
-    r"(?i)(?<![\w:])(?=[0-9a-f:]{0,10}\d)(?=[0-9a-f:]{0,30}[0-9a-f]{4})(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}(?![\w:]|\.\d)"
+    r"(?i)(?:(?<![\w:])|(?<=[g-z]\d:))(?=[0-9a-f:]{0,10}\d)(?=[0-9a-f:]{0,30}[0-9a-f]{4})(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}(?![\w:]|\.\d)"
 )
 _MAC = re.compile(r"(?i)(?<![\w:])[0-9a-f]{2}(?::[0-9a-f]{2}){5}(?![\w:])")
 _BEFORE_ADDRESS = re.compile(

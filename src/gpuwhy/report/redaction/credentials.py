@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterator
 
 from gpuwhy.report.redaction.rules import ASSIGNED, QUOTE, Private, Rule, found, matches
+from gpuwhy.report.redaction.vocabulary import is_ordinary
 
-_QUOTED = r"""(?<=")[^"]{0,2000}?[^"\\](?=\\{0,7}")|(?<=')[^']{0,2000}?[^'\\](?=\\{0,7}')"""
+_QUOTED = (
+    r"""(?<=[^\\]")(?:[^"\\]|\\.){1,2000}(?=")|(?<=")[^"]{0,2000}?[^"\\](?=\\{0,7}")"""
+    r"""|(?<=')[^']{0,2000}?[^'\\](?=\\{0,7}')"""
+)
 _BARE = r"""[^\s"'`\\&,;$<{\[(=|│-](?:[^\s"'`\\]{0,2000}[^\s"'`\\,;)}\]|│])?"""
 _VALUE = rf"(?P<it>{_QUOTED}|{_BARE})"
 _OF_A_KEY = (
@@ -44,7 +48,11 @@ _RULES = (
         r"(?i)\b(?:bearer|authorization\W{1,8}(?:basic|token|apikey)) (?P<it>[\w.~+/=-]{8,2000})",
     ),
     # HF_TOKEN=..., "password": "...", os.environ["KEY"] = "...", --api-key ..., setdefault("KEY", "...")
-    Rule(_NAMED, rf"(?:{_NAME})(?:: (?:str|Optional\[str\]))?{ASSIGNED}{_VALUE}"),
+    Rule(_NAMED, rf"(?:{_NAME})(?:: (?:str|Optional\[str\]))?{ASSIGNED}(?:\[{QUOTE})?{_VALUE}"),
+    Rule(
+        ("pass",),
+        rf"(?i)^[\s-]{{0,40}}\w{{0,40}}?(?:{_PASSWORD}): (?P<it>\w[^\s:=,]{{0,60}}(?: [^\s:=,#]{{1,60}}){{1,8}})$",
+    ),
     Rule(
         _NAMED, rf"(?<![\w-])(?:--?|setenv |ENV |config(?:ure)? set |set -x )[\w.-]{{0,40}}?(?:{_NAME}){_THEN}{_VALUE}"
     ),
@@ -99,8 +107,8 @@ _RULES = (
 _PAIR_ON_TWO_LINES = re.compile(rf"(?:{_NAME})(?:{QUOTE})?,? {{0,9}}\n[^\n]{{0,120}}?\b{_VALUE_OF_A_PAIR}")
 # Source code passes a secret on by its name, and tokenizers have tokens too.
 _NO_SECRET = re.compile(
-    r"(?:self|args|opts?|cfg|conf|config|settings|os|process|kwargs|userdata|getpass|\w{0,20}secrets)[.\[(].*|\w{1,40}\(.*"
-    r"|(?i:[a-z_]{0,30}_)?(?:TOKEN|KEY|PASSWORD|token|key)|<.{1,40}>|\*{3}.*|\[[A-Z]{3,4}\]|\$\{?\w+\}?|\{\w+\}|\s+"
+    r"(?:self|args|opts?|cfg|conf|config|settings|os|process|kwargs|userdata|getpass|\w{0,20}secrets)[.\[(].*"
+    r"|(?i:[a-z_]{0,30}_)?(?:TOKEN|KEY|PASSWORD|token|key)|<.{1,40}>|\*{3}.*|\[[A-Z]{3,4}\]|\$(?:\{\w+\}?|[A-Z][A-Z\d_]+|[a-z_]+)|\{\w+\}|\s+"
     r"|(?:~|\.{1,2})?(?:/[\w.-]{1,40}){2,20}/?(?<![A-Z0-9])|\d{1,3}(?:\.\d+)?(?:m?s|%)?"
 )
 _NEXT_PARAMETER = re.compile(r"[&;,][\w-]{1,40}=|&quot")
@@ -108,7 +116,7 @@ _NEXT_PARAMETER = re.compile(r"[&;,][\w-]{1,40}=|&quot")
 
 def find(line: str) -> Iterator[Private]:
     for match in matches(_RULES, line):
-        if _is_secret(match):
+        if _gives_one_away(match):
             start, end = match.span("it")
             following = _NEXT_PARAMETER.search(line, start, end)
             yield Private("token", start, following.start() if following else end)
@@ -116,12 +124,21 @@ def find(line: str) -> Iterator[Private]:
 
 def find_across_lines(text: str) -> Iterator[Private]:
     if "value" in text.lower():
-        yield from (found("token", match) for match in _PAIR_ON_TWO_LINES.finditer(text) if _is_secret(match))
+        yield from (found("token", match) for match in _PAIR_ON_TWO_LINES.finditer(text) if _gives_one_away(match))
 
 
-def _is_secret(match: re.Match[str]) -> bool:
+def is_a_secret(variable: str, value: str) -> bool:
+    return bool(re.search(f"(?:{_NAME})$", variable)) and not _NO_SECRET.fullmatch(value)
+
+
+def _gives_one_away(match: re.Match[str]) -> bool:
     value, line = match["it"], match.string
     before = line[max(match.start("it") - 40, 0) : match.start("it")]
+    onwards = line[match.start("it") : match.start("it") + 160]
     is_passed_on = before.endswith(f"{value}=") and line.startswith((",", ")"), match.end("it"))
     is_a_count = value.isdigit() and len(value) < 7 and "pass" not in match[0].lower()
+    is_a_call = re.match(r"""[a-z_][\w.]{0,60}\((?:["']|[\w., ]{0,80}\)(?!\w))""", onwards)
+    sentence = re.match(r"([A-Za-z]+) [a-zA-Z]", onwards) if before.endswith(": ") else None
+    if is_a_call or (sentence and is_ordinary(sentence[1])):
+        return False
     return not (is_passed_on or is_a_count or _NO_SECRET.fullmatch(value))

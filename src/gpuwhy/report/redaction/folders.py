@@ -14,7 +14,7 @@ _PARALLEL_DISKS = rf"(?:gpfs|lustre|beegfs|ceph|weka|vast|panfs){_NUMBERED}"
 _OF_GROUPS = re.compile(rf"(?i){_PARALLEL_DISKS}|(?:proj(?:ects?|appl)?|groups?|labs?|teams?|rech)\d{{0,3}}")
 _DISKS = re.compile(
     rf"(?i){_OF_GROUPS.pattern.removeprefix('(?i)')}|\w{{0,12}}(?:scratch|_work|swork|sstore)\w{{0,8}}|checkpoint"
-    r"|(?:data|mnt|media|nfs|nas|[aezpl]fs|fsx?|raid|ssd|hdd|nvme|disk|storage|store|vol(?:ume)?s?|export|net|cluster"
+    r"|(?:data|mnt|media|nfs|nas|[a-z]{1,8}fs|fsx?|raid|ssd|hdd|nvme|disk|storage|store|vol(?:ume)?s?|export|net|cluster"
     rf"|global|general|local|shared?|work|workspace|nobackup){_NUMBERED}"
 )
 _NOBODYS_HOMES = ("linuxbrew", "Shared", "Public")
@@ -38,7 +38,8 @@ _RULES = (
     Rule(("~",), r"(?<![\w/])~(?P<it>[A-Za-z][\w.-]{0,40})/"),
     Rule(("home/",), r"home/[0-9a-f]{2}/[0-9a-f]/(?P<it>\w{2,40})"),  # spread by a hash
     # in a path that is cut short, relative or part of an address
-    Rule(("/home/",), r"[\w.~/]/home/(?P<it>\w[\w.-]{1,40})(?=/)"),
+    Rule(("home",), r"(?:[\w.~/]/home/|\\/home\\/|%2[Ff]home%2[Ff])(?P<it>\w[\w.-]{1,40})(?=[/\\%])"),
+    Rule(("/user",), r"\b(?:s3a?|gs|oss|hdfs)://\S{0,200}?/users?/(?P<it>\w[\w.-]{1,40})/"),
 )
 
 
@@ -48,7 +49,8 @@ def find(line: str) -> Iterator[Private]:
         parts = path[0].rstrip(".").split("/")[1:]
         for place in {*_under_homes(parts), *_on_a_disk(parts), *_holding_a_homes_folders(parts)}:
             start = path.start() + 1 + sum(len(part) + 1 for part in parts[:place])
-            yield Private("user", start, start + len(parts[place]))
+            is_a_guess = parts[0] == "workspace" and place == 1  # in a container it more often holds checkouts
+            yield Private("user", start, start + len(parts[place]), is_a_guess)
 
 
 def _under_homes(parts: list[str]) -> Iterator[int]:
@@ -62,8 +64,7 @@ def _under_homes(parts: list[str]) -> Iterator[int]:
                 place += 1
             if parts[place] and not parts[place].startswith((".", *_NOBODYS_HOMES)):
                 yield place
-                is_a_groups = _is_a_groups(parts, place) or re.fullmatch(r"\w", "".join(parts[place + 1 : place + 2]))
-                yield from _member(parts, place) if is_a_groups else ()
+                yield from _member(parts, place) if _is_a_groups(parts, place) else ()
             return
 
 
@@ -73,13 +74,18 @@ def _on_a_disk(parts: list[str]) -> Iterator[int]:
     if disk is None or parts[0] in _SYSTEMS_OWN or (disk and is_ordinary(parts[0]) and parts[disk] == "data"):
         return
     place = _past_disks(parts, disk)
-    if any(map(_HOMES.fullmatch, parts[:place])) or not _may_be_a_name(parts, place):
+    if any(map(_HOMES.fullmatch, parts[:place])):
         return
-    if parts[0] != "workspace" or _LOGIN.fullmatch(parts[place]):  # in a container it holds checkouts
+    if not _may_be_a_name(parts, place):
+        yield from _member(parts, place) if parts[place - 1].startswith(("group", "lab", "team", "rech")) else ()
+        return
+    if parts[0] != "workspace" or _LOGIN.fullmatch(parts[place]):
         yield place
         yield from _member(parts, place) if _is_a_groups(parts, place) else ()
     for later, part in enumerate(parts[place : place + 4], place):  # /lustre/orion/project/scratch/alice
         yield from _member(parts, later) if part in ("scratch", "work") else ()
+        if later > place and _OF_GROUPS.fullmatch(part) and _may_be_a_name(parts, later + 1):
+            yield from (later + 1, *_member(parts, later + 1))
 
 
 def _holding_a_homes_folders(parts: list[str]) -> Iterator[int]:
@@ -89,7 +95,8 @@ def _holding_a_homes_folders(parts: list[str]) -> Iterator[int]:
 
 
 def _is_a_groups(parts: list[str], place: int) -> bool:
-    return bool(_OF_GROUPS.fullmatch(parts[place - 1]) or _GROUPS_NAME.fullmatch(parts[place]))
+    has_shelves = len("".join(parts[place + 1 : place + 2])) == 1
+    return bool(_OF_GROUPS.fullmatch(parts[place - 1]) or _GROUPS_NAME.fullmatch(parts[place]) or has_shelves)
 
 
 def _member(parts: list[str], group: int) -> Iterator[int]:

@@ -13,7 +13,7 @@ _DOMAINS = (
     "com", "org", "net", "edu", "gov", "mil", "io", "ai", "cloud", "internal", "local", "localdomain", "lan", "corp",
     "cluster", "svc", "uk", "de", "fr", "ch", "cn", "jp", "kr", "ca", "au", "nl", "se", "fi", "eu", "sg", "hk",
 )  # fmt: skip
-_LABELS = ("host", "node", "master_addr", "rdzv_endpoint", "comm_id", "computername", "pod")
+_LABELS = ("host", "node", "master_addr", "rdzv_endpoint", "comm_id", "computername", "pod", "cluster")
 
 _RULES = (
     Rule(("@",), rf"\w@{NO_HOST}{_HOST}{AFTER_A_PROMPTS_HOST}"),
@@ -34,14 +34,14 @@ _RULES = (
     Rule(
         _LABELS,
         rf"(?i)(?:(?<![a-z])(?:host(?!(?<=[a-z]_host) = \w)(?:_?name)?|(?:node|pod)[_ ]?name|master_addr"
-        r"|rdzv_endpoint|comm_id|computername)|batchhost)"
-        rf"{ASSIGNED}(?!(?:self|args|os|cfg|config|socket)\.){_HOST}(?![(\[])",
+        r"|rdzv_endpoint|comm_id|computername|cluster_?name)|batchhost)"
+        rf"{ASSIGNED}(?!(?:self|args|os|cfg|config|socket)\.|[\w.]{{1,120}}[(\[]){_HOST}(?![(\[])",
     ),
     Rule(
         ("--master", "--rdzv", "--host"),
         rf"(?i)--(?:master[_-]addr|rdzv[_-]endpoint|host(?:name)?) (?!(?:an?|the|in|and|or|to|is|with) ){_HOST}",
     ),
-    Rule(("://",), rf"(?<!file)(?<!hf)://(?:[^\s/@]{{1,500}}@)?{_HOST}"),
+    Rule(("://",), rf"(?<!file)(?<!hf)://(?:[^\s/@:]{{0,200}}:(?!\d{{1,5}}/)\S{{1,300}}@|[^\s/@]{{1,500}}@)?{_HOST}"),
     Rule(
         ("connect to (", "validate (", "resolve (", "for ("),
         rf"(?:connect to|validate|resolve|for) \({_HOST}, \d{{2,5}}\)",
@@ -63,6 +63,7 @@ _RULES = (
     # gpuwhy's own: on node box, node box left no record
     Rule((" node ",), rf"(?:\b(?:on|off|from|to|reach)|,) node (?!{_AFTER_NODE}\b)(?=[a-z]){_HOST}(?!/)"),
     Rule(("node ",), rf"^node {_HOST} (?:\(|cannot reach|left no)"),
+    Rule((" by ",), rf"\b(?:started|submitted|launched) by \S{{1,64}} on {_HOST}"),
     Rule(("on host",), rf"(?i)\b(?:running|executing|started) on host:? {_HOST}"),
     # In other sentences, or before a port, a word is taken for a host only if it has a digit.
     Rule(
@@ -76,7 +77,7 @@ _RULES = (
     Rule(
         tuple(f".{domain}" for domain in _DOMAINS),
         r"(?<![\w./\\-])(?!self\.|torch\.|tf\.|tensorflow\.|paddle\.|jax\.|google\.)"
-        rf"(?P<it>[a-z][a-z0-9-]{{0,62}}(?:\.[a-z0-9-]{{1,63}}){{1,8}}\.(?:{'|'.join(_DOMAINS)}))(?![\w(-]|\.\w)",
+        rf"(?P<it>(?:[a-z]|\d{{8}})[a-z0-9-]{{0,62}}(?:\.[a-z0-9-]{{1,63}}){{1,8}}\.(?:{'|'.join(_DOMAINS)}))(?![\w(-]|\.\w)",
     ),
 )
 # --worker_hosts=a:2222,b:2222, SLURM_NODELIST=gpu[01-04],big7, mpirun -H a:4,b:4, exec_host = a/0+b/0

@@ -9,7 +9,8 @@ from gpuwhy.report.redaction.vocabulary import is_ordinary, may_be_a_gpus
 PLACEHOLDER = re.compile(r"\b(?:user|host|address|email|token)-\d{1,6}\b")
 # These identify nobody, and may matter to the diagnosis.
 _ANONYMOUS = frozenset({"root", "localhost", "localhost.localdomain", "nobody", "all", "env", "this"})
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(r"(?:%[0-9A-F]{2}|\\[nt])?([^\W_]+)")  # not the end of an escape
+_LEADING_LETTERS = re.compile(r"([A-Z]?[a-z]{4,})(?:\d+|(?=[A-Z]))")
 _ALL_ZEROS = str.maketrans("123456789", "0" * 9)
 _ONE_OF_A_SERIES = re.compile(r"[a-z]{2}.*\d\d.*|[a-z].*\d{3}.*")
 _SHORTEST_SECRET = 6
@@ -26,10 +27,11 @@ class KnownNames:
     def __init__(self) -> None:
         # By their first word and then their length: looking up is linear however many there are.
         self._names: dict[str, dict[int, dict[str, Kind]]] = {}
+        self.software: set[str] = set()
 
     def add(self, kind: Kind, name: str, *, is_sure: bool = False, is_a_site: bool = False) -> None:
         """`is_sure` holds for a name that looks like a GPU's too. A site is not known by its first word alone."""
-        name = re.sub(r"^[\W_]+", "", name.lower())
+        name = re.sub(r"^[\W_]+|\W+$", "", name.lower())
         if kind == "host" and re.match(r"\D[^.]*\d[^.]*\." if is_a_site else r"\D[^.]*\.", name):
             self.add(kind, name.partition(".")[0])
         if kind == "host" and (listed := re.match(r"([\w-]+)\[(\d+)", name)):
@@ -53,12 +55,18 @@ class KnownNames:
 
     def find(self, line: str) -> Iterator[Private]:
         for word in _WORD.finditer(line):
-            for length, names in self._names.get(word[0].lower().translate(_ALL_ZEROS), {}).items():
-                end = word.start() + length
-                text = line[word.start() : end].lower()
+            start = word.start(1)
+            if (leading := _LEADING_LETTERS.match(word[1])) and self._is_a_user(leading[1].lower()):  # alice2, aliceRun
+                yield Private("user", start, start + leading.end())
+            for length, names in self._names.get(word[1].lower().translate(_ALL_ZEROS), {}).items():
+                end = start + length
+                text = line[start:end].lower()
                 kind = names.get(text) or (None if may_be_a_gpus(text) else _host_of_a_series(names, text))
-                if kind and not line[end : end + 1].isalnum():
-                    yield Private(kind, word.start(), end)
+                if kind and not line[end : end + 1].isalnum() and text not in self.software:
+                    yield Private(kind, start, end)
+
+    def _is_a_user(self, name: str) -> bool:
+        return self._names.get(name, {}).get(len(name), {}).get(name) == "user" and name not in self.software
 
 
 def _host_of_a_series(names: dict[str, Kind], text: str) -> Kind | None:

@@ -10,16 +10,19 @@ _USER = r"(?P<it>(?!\d{1,6}\b)\w(?:[\w.-]{0,62}\w)?)"
 _EMAIL = (
     rf"{ALONE}(?P<it>[\w.+-]{{1,64}}@[A-Za-z][\w-]{{0,62}}(?:\.[\w-]{{1,63}}){{0,6}}\.[a-z]{{2,12}})\b(?![:/(]|\.\w)"
 )
-_LABEL = r"(?<![a-z])(?<!TERM_)(?:user(?:[_ ]?name|id)?|logname|owner|login|account|uid)"
+_LABEL = r"(?<![a-z])(?<!TERM_)(?:user(?:[_ ]?name|id)?|logname|owner|login|account|uid|groupid)"
 _NOT_A_CHAT = r"(?!(?-i:[A-Z][a-z]{0,20}),? [a-z])(?!\w{1,40}(?:\[|\(\D)|(?:self|args|os|cfg|config)\.)"
 
-_EMAILS = (Rule(("@",), _EMAIL),)
+_EMAILS = (Rule(("@",), _EMAIL), Rule(("%40",), _EMAIL.replace("@", "%40")))
 _ANSWERS = (Rule(("whoami",), rf"(?m)\bwhoami\n{_USER}$"),)
 _RULES = (
     # alice@box:~$, ssh alice@box, USER=alice, "owner": "alice", --user alice, (python, user alice)
     Rule(("@",), rf"{ALONE}{_USER}@{NO_HOST}[A-Za-z0-9][\w.-]{{0,120}}{AFTER_A_PROMPTS_HOST}"),
     Rule(("ssh", "sftp"), rf"\b(?:ssh|sftp) (?:-\w(?: \S{{1,80}})? ){{0,4}}{_USER}@"),
-    Rule(("user", "logname", "owner", "login", "account", "uid"), rf"(?i){_LABEL}{ASSIGNED}{_NOT_A_CHAT}{_USER}"),
+    Rule(
+        ("user", "logname", "owner", "login", "account", "uid", "groupid"),
+        rf"(?i){_LABEL}{ASSIGNED}{_NOT_A_CHAT}{_USER}",
+    ),
     Rule(("--user",), rf"(?<!install )--user(?:name)? (?!-){_USER}(?![\w=<>/])"),
     Rule(
         ("user", "owned by", "logged in", "logging in"),
@@ -27,7 +30,13 @@ _RULES = (
         rf"|logg(?:ed|ing) in(?:to)? (?:.{{1,40}} )?as:?)) (?:{QUOTE})?{_USER}",
     ),
     Rule(("user",), rf"(?i)\buser (?:name )?(?:<|{QUOTE}){_USER}(?:>|{QUOTE})"),  # LSF, and databases
-    Rule(("uid=",), rf"\buid=\d{{1,10}}\({_USER}\)"),
+    Rule(
+        ("id=", "groups="),
+        rf"(?:\b(?:[ug]id|groups)=|\),)\d{{1,10}}\((?!(?:video|render|docker|sudo|users)\)){_USER}\)",
+    ),
+    Rule(("user/group",), rf"User/Group: (?:[\w.-]{{1,64}}/)?{_USER}"),  # seff
+    Rule(("user/group",), rf"User/Group: {_USER}"),
+    Rule((" by ",), rf"\b(?:started|submitted|launched) by {_USER} on "),
     Rule(
         ("login", "mysql", "lftp", "squeue", "sacct", "qstat"),
         rf"\b(?:login|mysql|lftp|squeue|sacct|qstat)\b.{{0,80}}? -u {_USER}",

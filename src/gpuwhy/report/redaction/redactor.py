@@ -13,6 +13,7 @@ from gpuwhy.model.findings import Report, Source, Table
 from gpuwhy.report.redaction import addresses, command_lines, credentials, folders, hosts, people, random_text
 from gpuwhy.report.redaction.known_names import PLACEHOLDER, KnownNames, is_anonymous
 from gpuwhy.report.redaction.rules import Kind, Private
+from gpuwhy.report.redaction.vocabulary import software_in
 from gpuwhy.report.redaction.whole_input import DistinctLines
 
 COMMANDS = frozenset({"command", "working_command"})  # the fields of a report that hold one
@@ -20,6 +21,8 @@ _LABELS: dict[str, Kind] = {
     **dict.fromkeys(("host", "hosts", "hostname", "node", "nodes", "machine"), "host"),
     **dict.fromkeys(("user", "owner"), "user"),
 }
+# A shell's spellings of a quote within quotes are each read as one character, so that none is ever hidden by half.
+_QUOTES_IN_QUOTES = {"'\"'\"'": "\ue000", "'\\''": "\ue001"}
 # What these find is hidden everywhere. A random token or an address is found again wherever it stands.
 _OF_NAMES = (credentials.find, people.find, folders.find, hosts.find, command_lines.owners)
 _ACROSS_LINES = (credentials.find_across_lines, people.find_across_lines, hosts.find_across_lines)
@@ -46,6 +49,9 @@ class Redactor:
         }
         self._known.add("user", self._user)
         self._known.add("host", platform.node())
+        for variable, value in os.environ.items():  # a job may print its secret with no name beside it
+            if credentials.is_a_secret(variable, value):
+                self._known.add("token", value)
         for report in reports:
             for kind, name in _named_in(report):
                 self._known.add(kind, name)
@@ -65,7 +71,7 @@ class Redactor:
         self._taken.update(PLACEHOLDER.findall(text))  # a page that is shared again keeps its names
         self._learn_names(text)
         for line in text.split("\n"):
-            for kind, start, end in addresses.find(line, context):
+            for kind, start, end, _ in addresses.find(line, context):
                 self._known.add(kind, line[start:end])
 
     def hide(self, text: str, label: str = "", context: str = "") -> str:
@@ -77,14 +83,18 @@ class Redactor:
                 text = text.replace(command, program)
             text = command_lines.shorten(text)
         name = _assignment(label)
-        hidden = "\n".join(self._hide_line(line, context) for line in (name + text).split("\n"))
+        hidden = "\n".join(self._hide_line(line, context) for line in _with_plain_quotes(name + text).split("\n"))
+        for spelling, stand_in in _QUOTES_IN_QUOTES.items():
+            hidden = hidden.replace(stand_in, spelling)
         return hidden.partition("=")[2] if name else hidden
 
     def _learn_names(self, text: str) -> None:
-        for kind, start, end in (each for find in _ACROSS_LINES for each in find(text)):
+        text = _with_plain_quotes(text)
+        self._known.software |= software_in(text)
+        for kind, start, end, _ in (each for find in _ACROSS_LINES for each in find(text)):
             self._known.add(kind, text[start:end], is_sure=True)
         for line in text.split("\n"):
-            for kind, start, end in _names_in(line):
+            for kind, start, end, _ in (each for each in _names_in(line) if not each.is_a_guess):
                 is_a_site = line.endswith(("http://", "https://"), 0, start) and not line.startswith(":", end)
                 self._known.add(kind, line[start:end], is_a_site=is_a_site)
 
@@ -97,7 +107,7 @@ class Redactor:
             line = re.sub(home, lambda _: f"/home/{self._placeholder('user', self._user)}", line)
         found = [*_names_in(line), *addresses.find(line, context), *self._known.find(line), *random_text.find(line)]
         pieces, done = [], 0
-        for kind, start, end in sorted(found, key=lambda item: (item.start, -item.end)):
+        for kind, start, end, _ in sorted(found, key=lambda item: (item.start, -item.end)):
             if start >= done:
                 pieces += [line[done:start], self._replacement(kind, line[start:end])]
             done = max(done, end)
@@ -112,6 +122,12 @@ class Redactor:
             if (placeholder := f"{kind}-{self._counts[kind]}") not in self._taken:
                 self._placeholders[key] = placeholder
         return self._placeholders[key]
+
+
+def _with_plain_quotes(text: str) -> str:
+    for spelling, stand_in in _QUOTES_IN_QUOTES.items():
+        text = text.replace(spelling, stand_in)
+    return text
 
 
 @lru_cache(maxsize=10_000)  # a report may be made twice, as Markdown and as HTML

@@ -20,6 +20,7 @@ class Private(NamedTuple):
     kind: Kind
     start: int
     end: int
+    is_a_guess: bool = False  # it is then hidden only where it stands
 
 
 class Rule(NamedTuple):

@@ -4,7 +4,9 @@ import os
 import re
 from functools import cache
 
+from gpuwhy.knowledge import cure_rows
 from gpuwhy.knowledge.catalogue import FOLDER, catalogue
+from gpuwhy.knowledge.toml_rows import blocks_in
 
 _WORDS = """
     admin anaconda app base batch bin build cache cluster code compute conda cpu cublas cuda cudnn data dataset datasets
@@ -15,12 +17,21 @@ _WORDS = """
     apps checkpoint checkpoints ckpt ckpts common configs env envs etc eval examples exp experiments git github hf
     huggingface images inputs modules opt outputs packages pretrained repo repos results runs scripts software temp
     tools training utils val venv venvs weights wsl cifar coco imagenet mnist bert gemma gpt llama mistral qwen resnet
+    authentication authorization
 """
+_PACKAGE = re.compile(
+    r"(?:module named '|-packages[/\\]|pip install |\bimport |\bfrom (?=[\w.]{1,200} import))(\w{1,60})"
+)
 _GPU_MODEL = re.compile(r"(?:[abhlptv]|gh|gb|rtx|mi)[1-9]\d{0,3}[a-z]?|(?:cuda|rank|python|cu)\d{1,3}|gpu\d")
 
 
 def is_ordinary(word: str) -> bool:
     return word.lower() in _vocabulary()
+
+
+def software_in(text: str) -> set[str]:
+    """The packages that it names. A folder that is named like one is no person's."""
+    return {name.lower() for name in _PACKAGE.findall(text)}
 
 
 def may_be_a_gpus(name: str) -> bool:
@@ -29,6 +40,7 @@ def may_be_a_gpus(name: str) -> bool:
 
 @cache
 def _vocabulary() -> frozenset[str]:
-    """The fixed words of the known messages, and the names of their programs. Their examples hold people's names."""
-    text = " ".join([_WORDS, *catalogue().literals, *os.listdir(FOLDER)])
+    """The words of the known messages and of their fixes, but not of their examples, which hold people's names."""
+    fixes = re.findall(r"(?m)^(?:text|install|program) = .*", b"".join(blocks_in(cure_rows.FOLDER, "cure")).decode())
+    text = " ".join([_WORDS, *catalogue().literals, *os.listdir(FOLDER), *fixes])
     return frozenset(re.findall(r"[a-z]{2,}", text.lower()))
