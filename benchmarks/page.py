@@ -1,18 +1,22 @@
 """The page's download, its time to load, and its time to answer. Needs npm, Chromium and the test extra.
 
-python benchmarks/page.py
+python benchmarks/page.py [page] [plain]
+
+`plain` times the command with the scan that the page uses, which needs no hyperscan.
 """
 
 import base64
+import os
 import random
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
-from explain import MB, OUT_OF_MEMORY, traceback, training, write
-from timing import verdict
+from explain import MB, OUT_OF_MEMORY, explain, traceback, training, write
+from timing import peak_megabytes, seconds, verdict
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
@@ -65,7 +69,7 @@ def first_paste(browser, url, text):
     return loading, answering, frozen
 
 
-def measure(folder):
+def page(folder):
     build(folder / "site", check=True)
     download = sum(path.stat().st_size for path in [folder / "site/index.html", *folder.rglob("*.bin")])
     yield verdict("download, megabytes", download / MB, at_most=10)
@@ -83,6 +87,26 @@ def measure(folder):
         yield verdict("a file of 99 MB, seconds", timed(lambda: visit.choose(log).verdict()), at_most=30)
 
 
+def plain(folder):
+    (folder / "hyperscan.py").write_text("raise ModuleNotFoundError('hyperscan')")
+    with mock.patch.dict(os.environ, PYTHONPATH=str(folder)):
+        for kind, text in list(pastes())[:3]:
+            block = text.encode()[:MB]
+            commands = [explain(write(folder / f"{size}.log", block, size * MB)) for size in (30, 300)]
+            for what, unit, most, measure in (("time", "s", 12, seconds), ("memory", "MB", 1.2, peak_megabytes)):
+                small, large = map(measure, commands)
+                detail = f"{small:.1f} {unit}, {large:.1f} {unit}"
+                yield verdict(f"300 MB against 30, {kind}, {what}", large / small, at_most=most, detail=detail)
+
+
+def main():
+    holds = []
+    for work in (page, plain):
+        if work.__name__ in sys.argv or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as folder:
+                holds += work(Path(folder))
+    return 0 if all(holds) else 1
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not all(list(measure(Path(scratch)))))
+    sys.exit(main())

@@ -138,6 +138,16 @@ def test_past_the_stated_size(visit, tmp_path, sizes, packed):
     shutil.rmtree(tmp_path)
 
 
+def test_past_the_stated_number_of_files(visit, tmp_path):
+    for number in range(10_001):
+        (tmp_path / f"{number}.log").touch()
+    assert "over 10,000 files" in visit.drop(tmp_path).said()
+
+
+def test_an_empty_folder(visit, tmp_path):
+    assert "That folder is empty" in visit.drop(tmp_path).said()
+
+
 def test_a_checkpoint_beside_the_log_does_not_count(visit, tmp_path):
     written(tmp_path / "job.log", WRONG_BUILD)
     with open(written(tmp_path / "model.pt", b"PK\x03\x04"), "ab") as file:
