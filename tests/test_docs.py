@@ -89,6 +89,11 @@ def test_the_readme_opens_with_the_commands_of_ci_and_with_what_a_log_alone_does
         assert culprit not in str(gpuwhy.explain(ROOT / "examples" / "records" / record / "output.log"))
 
 
+def test_the_readme_quotes_the_command_that_fits_from_the_recorded_report():
+    shown = re.search(r"\$ gpuwhy prove\n(.*?)```", text_of(README).partition("\n## ")[0], re.S)[1]
+    assert "--batch-size" in shown and shown in text_of(ROOT / "examples" / "prove.txt")
+
+
 def test_each_example_record_gets_the_cause_that_its_readme_gives():
     folder = ROOT / "examples" / "records"
     listed = dict(re.findall(r"^\| `(\w+)` \|.*\| `([a-z_.]+)`:", text_of(folder / "README.md"), re.M))
