@@ -36,11 +36,15 @@ def pastes():
     chance = random.Random(0)
     words = ("".join(chance.choices("ghijklmnopqrstuvwxyz", k=8)) for _ in range(30_000))
     logs = b"".join(path.read_bytes() for path in sorted(TESTS.glob("fixtures/recorded/*/output.log")))
+    prose = (TESTS.parent / "LICENSE").read_text().split()
     blocks = {
         "a training log": training(MB),
         "every line an error": (OUT_OF_MEMORY + "\n").encode(),
         "every line another error": "".join(f"ValueError: no such thing as {word}\n" for word in words).encode(),
         "real failures, one after another": logs,
+        "generated text": "".join(
+            f"INFO sample: {' '.join(chance.choices(prose, k=9))}\n" for _ in range(20_000)
+        ).encode(),
         "base64": base64.encodebytes(chance.randbytes(MB)),
         "all one line": training(MB).replace(b"\n", b" ").replace(b"\r", b" "),
     }

@@ -7,12 +7,13 @@ import stat
 import sys
 from collections.abc import Sequence
 
+from gpuwhy.api import headline_for
 from gpuwhy.cli.output import FORMATS, add_output_arguments, write_report, write_reports
 from gpuwhy.cli.progress import progress_bar
 from gpuwhy.engine.verdict import diagnose
 from gpuwhy.logs.inputs import read_inputs
 from gpuwhy.model.errors import InputError, UserError
-from gpuwhy.model.facts import Fact, Node
+from gpuwhy.model.facts import Fact
 from gpuwhy.model.findings import Background
 from gpuwhy.model.units import parse_duration
 from gpuwhy.report.plain import printable
@@ -64,10 +65,8 @@ def main(options: argparse.Namespace) -> int:
     live = _live_facts() if options.live else []
     if not options.each:
         facts = _read(paths) + live
-        compares_nodes = any(isinstance(fact, Node) for fact in facts)
         report = diagnose(facts)
-        headline = "no node would stop a GPU job" if compares_nodes and not report.failed else None
-        write_report(report, options, headline=headline, opening=opening)
+        write_report(report, options, headline=headline_for(facts, report), opening=opening)
         return 0
     if len(paths) == 1 and os.path.isdir(paths[0]):
         print(

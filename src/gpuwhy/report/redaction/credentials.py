@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuwhy.report.redaction.rules import ASSIGNED, QUOTE, Private, Rule, found, matches
+from gpuwhy.report.redaction.rules import ASSIGNED, QUOTE, Private, Rule, Rules, found
 from gpuwhy.report.redaction.vocabulary import is_ordinary
 
 _QUOTED = (
@@ -31,10 +31,10 @@ _NAMED = ("pass", "pw", "token", "secret", "credential", "key", "auth", "cookie"
 _THEN = rf"(?:{QUOTE})?,? {{1,40}}(?:{QUOTE})?"  # the next word of a command, also where it is printed as a list
 _VALUE_OF_A_PAIR = rf"(?i:value){ASSIGNED}{_VALUE}"
 
-_RULES = (
+_RULES = Rules(
     # hf_AbC..., ghp_..., sk-..., AKIA..., a JSON web token
     Rule(
-        ("hf_", "gh", "npm_"),
+        ("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "npm_"),
         r"\b(?P<it>(?:hf|gh[pousr]|npm)_(?=[a-z]{0,40}[A-Z0-9]|[a-z]{24})[A-Za-z0-9]{12,255})",
     ),
     Rule(
@@ -69,7 +69,7 @@ _RULES = (
         rf"|(?:with|using) (?=\S+ \S*[\d'\"]))password (?:{QUOTE})?{_VALUE}",
     ),
     Rule(
-        (" is",),
+        ("word is", "token is", "secret is", "key is"),
         rf"(?i)\b(?:password|token|secret|api key) is(?:: {{0,3}}| (?=\S{{0,80}}\d|{QUOTE}))(?:{QUOTE})?{_VALUE}",
     ),
     # any other key, if its value is no word
@@ -115,7 +115,7 @@ _NEXT_PARAMETER = re.compile(r"[&;,][\w-]{1,40}=|&quot")
 
 
 def find(line: str) -> Iterator[Private]:
-    for match in matches(_RULES, line):
+    for match in _RULES.matches(line):
         if _gives_one_away(match):
             start, end = match.span("it")
             following = _NEXT_PARAMETER.search(line, start, end)

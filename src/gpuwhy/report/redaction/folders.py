@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuwhy.report.redaction.rules import Private, Rule, found, matches
+from gpuwhy.report.redaction.rules import Private, Rule, Rules, found
 from gpuwhy.report.redaction.vocabulary import is_ordinary
 
 _PATH = re.compile(r"(?:(?<![\w.~)}\]-])(?<!:/)|(?<= -[IL])|(?<=\\[nt]))(?:/[\w.+@-]{1,80}){2,12}/?")
@@ -29,7 +29,7 @@ _GROUPS_NAME = re.compile(
 )
 _LOGIN = re.compile(r"[a-z][a-z0-9._]{2,23}")
 
-_RULES = (
+_RULES = Rules(
     # C:\Users\Alice Smith\, \\wsl$\Ubuntu\home\alice, ~alice/
     Rule(
         ("users",), r"""(?i)(?:\\|[a-z]:/|/mnt/[a-z]/)Users[\\/]{1,8}(?P<it>[^\\/:"'<>|]{1,40}(?=[\\/])|[\w.-]{1,40})"""
@@ -44,7 +44,7 @@ _RULES = (
 
 
 def find(line: str) -> Iterator[Private]:
-    yield from (found("user", match) for match in matches(_RULES, line) if not _SHELVES.fullmatch(match["it"]))
+    yield from (found("user", match) for match in _RULES.matches(line) if not _SHELVES.fullmatch(match["it"]))
     for path in _PATH.finditer(line) if "/" in line else ():
         parts = path[0].rstrip(".").split("/")[1:]
         for place in {*_under_homes(parts), *_on_a_disk(parts), *_holding_a_homes_folders(parts)}:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpuwhy.report.redaction.people import AFTER_A_PROMPTS_HOST, NO_HOST
-from gpuwhy.report.redaction.rules import ALONE, ASSIGNED, QUOTE, Private, Rule, found, matches
+from gpuwhy.report.redaction.rules import ALONE, ASSIGNED, QUOTE, Private, Rule, Rules, found
 
 _HOST_NAME = r"[A-Za-z](?:[A-Za-z0-9_.-]{0,120}[A-Za-z0-9])?|[0-9a-f]{12}"
 _HOST = rf"(?P<it>{_HOST_NAME})(?![\w-])"
@@ -15,14 +15,14 @@ _DOMAINS = (
 )  # fmt: skip
 _LABELS = ("host", "node", "master_addr", "rdzv_endpoint", "comm_id", "computername", "pod", "cluster")
 
-_RULES = (
+_RULES = Rules(
     Rule(("@",), rf"\w@{NO_HOST}{_HOST}{AFTER_A_PROMPTS_HOST}"),
     Rule(("ssh",), rf"\bssh (?:-\w(?: \S{{1,80}})? ){{0,4}}\S{{1,64}}@{_HOST}"),
     Rule(("ssh",), rf"(?:ssh: connect to host|resolve hostname) {_HOST}"),
     Rule(("permanently added", "authenticity of host"), rf"(?:Permanently added|authenticity of host) '\[?{_HOST}"),
     Rule((" pid ",), rf"\bPid {{1,9}}\d{{1,8}} on {{1,20}}{_HOST} device"),  # nccl-tests
     # box:123:456 [0] NCCL INFO, [box:12345] from Open MPI, "Jan  2 03:04:05 box kernel:", uname -a
-    Rule((" [",), rf"{ALONE}{_HOST}:\d{{1,8}}:\d{{1,8}} \[\d"),
+    Rule(("0 [0",), rf"{ALONE}{_HOST}:\d{{1,8}}:\d{{1,8}} \[\d"),
     Rule(("[",), rf"\[{_HOST}\]?:(?:\d{{4,8}}[\]:]|\d{{2,5}}(?!\S)|\d{{2,5}}[ ,.])(?<!\.py:\d{{4}}\])"),
     Rule(
         (" kernel", " systemd", " slurmd", " kubelet"),
@@ -46,7 +46,7 @@ _RULES = (
         ("connect to (", "validate (", "resolve (", "for ("),
         rf"(?:connect to|validate|resolve|for) \({_HOST}, \d{{2,5}}\)",
     ),
-    Rule(('"', "'"), rf"""["']{_HOST}:\d{{4,5}}{QUOTE}"""),  # in TF_CONFIG
+    Rule((":0000",), rf"""["']{_HOST}:\d{{4,5}}{QUOTE}"""),  # in TF_CONFIG
     # Slurm, LSF and Kubernetes
     Rule(("slurmstepd-",), rf"slurmstepd-{_HOST}:"),
     Rule(("srun: ",), rf"srun: (?:error: )?{_HOST}: tasks? \d"),
@@ -71,8 +71,11 @@ _RULES = (
         rf"(?i)\b(?:host|nodes?|machine|(?:running|executing) on)\W? {{1,40}}\W?"
         rf"(?=(?-i:[a-z0-9.-]){{0,60}}\d){_HOST}(?![/(:]\S)(?!(?<=_\d)')",
     ),
-    Rule((":",), r"(?<![\w./\\-])(?=[a-z][\w-]{0,60}\d)(?P<it>[a-z][a-z0-9-]{1,60}):\d{4,5}\b(?![:.]\d)"),
-    Rule((": ",), r"^(?P<it>(?:node|worker|gpu|dgx|host|compute|ip)[a-z-]{0,20}\d[\w.-]{0,40}): "),  # pdsh's prefix
+    Rule((":0000",), r"(?<![\w./\\-])(?=[a-z][\w-]{0,60}\d)(?P<it>[a-z][a-z0-9-]{1,60}):\d{4,5}\b(?![:.]\d)"),
+    Rule(
+        ("node", "worker", "gpu", "dgx", "host", "compute", "ip-"),
+        r"^(?P<it>(?:node|worker|gpu|dgx|host|compute|ip)[a-z-]{0,20}\d[\w.-]{0,40}): ",
+    ),  # pdsh's prefix
     Rule(("ip-", "desktop-", "laptop-"), r"\b(?P<it>ip(?:-\d{1,3}){4}|(?:DESK|LAP)TOP-[A-Z0-9]{7,8})\b"),
     Rule(
         tuple(f".{domain}" for domain in _DOMAINS),
@@ -81,14 +84,16 @@ _RULES = (
     ),
 )
 # --worker_hosts=a:2222,b:2222, SLURM_NODELIST=gpu[01-04],big7, mpirun -H a:4,b:4, exec_host = a/0+b/0
-_LISTS = (
+_LISTS = Rules(
     Rule(
         ("host", "list", "exclude", " -h "),
         r"(?i)(?:_hosts|-hosts?|exec_host|node_?list|[-_]exclude|(?-i: -H))[\"']?"
         r"(?: ?[=:] ?| (?![a-z]{1,12} [a-z]))(?P<it>[\w.:,+\[\]-]{1,2000})",
     ),
 )
-_ANSWERS = (Rule(("hostname",), rf"(?m)[+$#] hostname(?: -\w)?\n{_HOST}$"),)
+_ANSWERS = Rules(
+    Rule(("hostname",), rf"(?m)[+$#] hostname(?: -\w)?\n{_HOST}$"),
+)
 _LISTED = re.compile(r"(?<![\w.:\[-])[A-Za-z][\w.-]{0,120}(?:\[[\d,-]{1,500}\])?")
 _PUBLIC_SITE = re.compile(
     r"(?:^|\.)(?:(?:pytorch|tensorflow|pypi|python|pythonhosted|numpy|anaconda|llvm|open-mpi|openxla|arxiv|pyg|pydata)\.org"
@@ -102,14 +107,14 @@ _SOURCE_FILE = re.compile(
 
 
 def find(line: str) -> Iterator[Private]:
-    yield from (found("host", match) for match in matches(_RULES, line) if _is_private(match["it"]))
-    for listing in matches(_LISTS, line):
+    yield from (found("host", match) for match in _RULES.matches(line) if _is_private(match["it"]))
+    for listing in _LISTS.matches(line):
         listed = _LISTED.finditer(line, *listing.span("it"))
         yield from (Private("host", *match.span()) for match in listed if _is_private(match[0]))
 
 
 def find_across_lines(text: str) -> Iterator[Private]:
-    yield from (found("host", match) for match in matches(_ANSWERS, text))
+    yield from (found("host", match) for match in _ANSWERS.matches(text))
 
 
 def _is_private(name: str) -> bool:

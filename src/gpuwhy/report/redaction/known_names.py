@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuwhy.report.redaction.rules import Kind, Private
+from gpuwhy.report.redaction.rules import ALL_ZEROS, Kind, Private
 from gpuwhy.report.redaction.vocabulary import is_ordinary, may_be_a_gpus
 
 PLACEHOLDER = re.compile(r"\b(?:user|host|address|email|token)-\d{1,6}\b")
@@ -11,7 +11,6 @@ PLACEHOLDER = re.compile(r"\b(?:user|host|address|email|token)-\d{1,6}\b")
 _ANONYMOUS = frozenset({"root", "localhost", "localhost.localdomain", "nobody", "all", "env", "this"})
 _WORD = re.compile(r"(?:%[0-9A-F]{2}|\\[nt])?([^\W_]+)")  # not the end of an escape
 _LEADING_LETTERS = re.compile(r"([A-Z]?[a-z]{4,})(?:\d+|(?=[A-Z]))")
-_ALL_ZEROS = str.maketrans("123456789", "0" * 9)
 _ONE_OF_A_SERIES = re.compile(r"[a-z]{2}.*\d\d.*|[a-z].*\d{3}.*")
 _SHORTEST_SECRET = 6
 
@@ -48,17 +47,17 @@ class KnownNames:
         is_common = is_ordinary(name) or (not is_sure and may_be_a_gpus(name))
         if len(name) < shortest or is_common or is_anonymous(kind, name):
             return
-        alike = self._names.setdefault(_WORD.findall(name)[0].translate(_ALL_ZEROS), {}).setdefault(len(name), {})
+        alike = self._names.setdefault(_WORD.findall(name)[0].translate(ALL_ZEROS), {}).setdefault(len(name), {})
         alike.setdefault(name, kind)
         if kind == "host" and _ONE_OF_A_SERIES.fullmatch(name):
-            alike.setdefault(name.translate(_ALL_ZEROS), kind)
+            alike.setdefault(name.translate(ALL_ZEROS), kind)
 
     def find(self, line: str) -> Iterator[Private]:
         for word in _WORD.finditer(line):
             start = word.start(1)
             if (leading := _LEADING_LETTERS.match(word[1])) and self._is_a_user(leading[1].lower()):  # alice2, aliceRun
                 yield Private("user", start, start + leading.end())
-            for length, names in self._names.get(word[1].lower().translate(_ALL_ZEROS), {}).items():
+            for length, names in self._names.get(word[1].lower().translate(ALL_ZEROS), {}).items():
                 end = start + length
                 text = line[start:end].lower()
                 kind = names.get(text) or (None if may_be_a_gpus(text) else _host_of_a_series(names, text))
@@ -70,4 +69,4 @@ class KnownNames:
 
 
 def _host_of_a_series(names: dict[str, Kind], text: str) -> Kind | None:
-    return "host" if names.get(text.translate(_ALL_ZEROS)) == "host" else None
+    return "host" if names.get(text.translate(ALL_ZEROS)) == "host" else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuwhy.report.redaction.rules import ALONE, ASSIGNED, QUOTE, Private, Rule, found, matches
+from gpuwhy.report.redaction.rules import ALONE, ASSIGNED, QUOTE, Private, Rule, Rules, found
 
 AFTER_A_PROMPTS_HOST = r"(?::|\s[^\s\]]{1,80}\]|\s?[~$#]|\s?% |\s\S{1,80} [$%#] )"
 NO_HOST = r"(?!sha256|\d{1,9}(?:\.\d{1,9})?(?![\w.]))"  # an image's digest, pass@10, mAP@0.5
@@ -13,9 +13,11 @@ _EMAIL = (
 _LABEL = r"(?<![a-z])(?<!TERM_)(?:user(?:[_ ]?name|id)?|logname|owner|login|account|uid|groupid)"
 _NOT_A_CHAT = r"(?!(?-i:[A-Z][a-z]{0,20}),? [a-z])(?!\w{1,40}(?:\[|\(\D)|(?:self|args|os|cfg|config)\.)"
 
-_EMAILS = (Rule(("@",), _EMAIL), Rule(("%40",), _EMAIL.replace("@", "%40")))
-_ANSWERS = (Rule(("whoami",), rf"(?m)\bwhoami\n{_USER}$"),)
-_RULES = (
+_EMAILS = Rules(Rule(("@",), _EMAIL), Rule(("%40",), _EMAIL.replace("@", "%40")))
+_ANSWERS = Rules(
+    Rule(("whoami",), rf"(?m)\bwhoami\n{_USER}$"),
+)
+_RULES = Rules(
     # alice@box:~$, ssh alice@box, USER=alice, "owner": "alice", --user alice, (python, user alice)
     Rule(("@",), rf"{ALONE}{_USER}@{NO_HOST}[A-Za-z0-9][\w.-]{{0,120}}{AFTER_A_PROMPTS_HOST}"),
     Rule(("ssh", "sftp"), rf"\b(?:ssh|sftp) (?:-\w(?: \S{{1,80}})? ){{0,4}}{_USER}@"),
@@ -68,9 +70,9 @@ _RULES = (
 
 
 def find_across_lines(text: str) -> Iterator[Private]:
-    yield from (found("user", match) for match in matches(_ANSWERS, text))
+    yield from (found("user", match) for match in _ANSWERS.matches(text))
 
 
 def find(line: str) -> Iterator[Private]:
-    yield from (found("email", match) for match in matches(_EMAILS, line))
-    yield from (found("user", match) for match in matches(_RULES, line))
+    yield from (found("email", match) for match in _EMAILS.matches(line))
+    yield from (found("user", match) for match in _RULES.matches(line))
