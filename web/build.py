@@ -32,8 +32,8 @@ EXAMPLES = {
     "cuBLAS error on 4 ranks": "tests/fixtures/recorded/rank_token/output.log",
     "Out of memory": "tests/fixtures/recorded/big_batch/output.log",
     "No kernel image": "tests/fixtures/recorded/wrong_arch/output.log",
-    "cuDNN error": "examples/records/neighbour_fills_the_card",
-    "Memory leak": "examples/records/list_fills_the_card",
+    "cuDNN error, recorded by gpuwhy run": "examples/records/neighbour_fills_the_card",
+    "Memory leak, recorded by gpuwhy run": "examples/records/list_fills_the_card",
 }
 WRITTEN = ".gpuwhy-site"  # lists the files that a rebuild may replace
 

@@ -33,6 +33,26 @@ def test_a_paste_into_the_box_adds_to_what_is_there(visit):
     assert visit.page.input_value("#log") == STEP + WRONG_BUILD
 
 
+def test_a_second_paste_starts_a_line_of_its_own(visit):
+    visit.page.fill("#log", STEP.strip())
+    assert visit.paste(WRONG_BUILD).verdict() == "stack.arch"
+    assert visit.page.input_value("#log") == STEP + WRONG_BUILD
+
+
+def test_a_paste_into_the_box_replaces_an_example(visit):
+    visit.page.get_by_role("button", name="Out of memory").click()
+    assert visit.verdict() == "memory.exhausted"
+    visit.page.click("#log")
+    assert visit.paste(WRONG_BUILD).verdict() == "stack.arch"
+    assert visit.page.input_value("#log") == WRONG_BUILD
+
+
+@pytest.mark.parametrize(("text", "is_asked"), [("cuda.is_available() returns False", True), (WRONG_BUILD, False)])
+def test_a_description_is_asked_for_the_log(visit, text, is_asked):
+    visit.paste(text).verdict()
+    assert visit.page.is_visible("#no-failure") is is_asked
+
+
 @pytest.mark.parametrize("how", ["paste", "a phone's keyboard"])
 def test_megabytes_stay_out_of_the_box(visit, how):
     text = STEP * 100_000 + WRONG_BUILD
@@ -134,7 +154,7 @@ def test_past_the_stated_size(visit, tmp_path, sizes, packed):
     files = [written(tmp_path / f"{index}.log", megabyte * size) for index, size in enumerate(sizes)]
     assert "up to 100 MB" in visit.page.inner_text("#accepted")
     assert "over 100 MB of text" in visit.choose(*files).said()
-    assert "tail -c" in visit.said()
+    assert "tail -n" in visit.said()
     shutil.rmtree(tmp_path)
 
 

@@ -12,6 +12,7 @@ let outsideTheBox = null; // files, or a long paste
 let shownAnswer = null;
 let bugReport = null; // it arrives a moment after the report
 let hasTypedSince = false; // then the answer must not take the focus
+let exampleInTheBox = null; // a paste replaces it, wherever the caret is
 let turn = 0;
 
 const runtime = new Runtime(site, {
@@ -122,6 +123,7 @@ function showAnswer(answer) {
   showReport();
   $("answer").hidden = false;
   $("needs-install").hidden = !/\bgpuwhy (run|check|prove|explain)\b/.test($("report").textContent);
+  $("no-failure").hidden = answer.outcome !== "unknown";
   announce(`The report is ready: ${$("report").querySelector("h1").textContent}`);
   if (hasTypedSince) return;
   $("answer").focus({ preventScroll: true });
@@ -175,7 +177,8 @@ box.onkeydown = (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) askTheBox();
 };
 box.onbeforeinput = (event) => {
-  if (!(event.data?.length > LONGEST_SHOWN)) return;
+  const replacesAnExample = event.data?.includes("\n") && box.value === exampleInTheBox;
+  if (!(event.data?.length > LONGEST_SHOWN || replacesAnExample)) return;
   event.preventDefault(); // a phone's keyboard inserts its clipboard with no paste event
   askText(event.data);
 };
@@ -188,11 +191,13 @@ document.onpaste = (event) => {
   const text = event.clipboardData.getData("text/plain");
   // An editor or a spreadsheet copies a picture of the text along with it.
   const files = [...event.clipboardData.files].filter((file) => !(text && file.type.startsWith("image/")));
-  const isAnEdit = event.target === box && box.value && box.selectionEnd - box.selectionStart < box.value.length;
+  const isAnEdit = event.target === box && box.value !== exampleInTheBox;
+  const [before, after] = isAnEdit ? [box.value.slice(0, box.selectionStart), box.value.slice(box.selectionEnd)] : ["", ""];
+  const joint = !after && /[^\n]$/.test(before) ? "\n" : ""; // a second paste starts a line of its own
   if (files.length) askFiles(files);
-  else if (!isAnEdit) askText(text);
-  else if (box.value.length + text.length <= LONGEST_SHOWN) return;
-  else askText(box.value.slice(0, box.selectionStart) + text + box.value.slice(box.selectionEnd));
+  else if (!before && !after) askText(text);
+  else if (!joint && box.value.length + text.length <= LONGEST_SHOWN) return;
+  else askText(before + joint + text + after);
   event.preventDefault();
 };
 
@@ -219,7 +224,11 @@ for (const { title, name, files } of site.examples) {
   const blobs = texts.map(([path, text]) => ({ name: `${name}/${path}`, data: new Blob([text]) }));
   const button = element("button", "example", title);
   button.type = "button";
-  button.onclick = () => (texts.length > 1 ? ask(() => questionOfItems([{ name, files: blobs }])) : askText(texts[0][1]));
+  button.onclick = () => {
+    if (texts.length > 1) return ask(() => questionOfItems([{ name, files: blobs }]));
+    askText(texts[0][1]);
+    exampleInTheBox = box.value;
+  };
   $("examples").append(button);
 }
 

@@ -34,6 +34,7 @@ def _reports(path: str, most_megabytes: int) -> Iterator[dict[str, str]]:
     report = diagnose(facts)
     headline = headline_for(facts, report)
     yield {
+        "outcome": "finished" if headline else report.outcome,
         "html": html.render(report, headline=headline),
         "unredacted": html.render(report, headline=headline, redact=False),
     }
@@ -47,7 +48,8 @@ def _check_size(path: str, most_megabytes: int) -> None:
         if room < 0:
             raise InputError(
                 f"{path} holds over {most_megabytes} MB of text, the most that this page reads. Give it the end of the"
-                " log (`tail -c 20000000 job.log > end.log`), or fewer files. Installed, gpuwhy reads any size."
+                " log (`tail -n 50000 job.log > end.log`; in PowerShell, `Get-Content job.log -Tail 50000 > end.log`),"
+                " or fewer files. Installed, gpuwhy reads any size."
             )
 
 
