@@ -234,3 +234,19 @@ def test_an_error_inside_a_library_is_not_the_users_line_to_mend():
     text = log("somelib/core.py:build", error="ValueError: bad layout").replace("train.py", "/env/bin/somelib")
     assert "somelib was given" in advice(text) and "fix the error" not in advice(text)
     assert "fix the error at train.py:7" in advice(log(error="ValueError: bad layout"))
+
+
+@pytest.mark.parametrize(
+    ("file", "setting"),
+    [
+        ("/tmp/ipython-input-123.py", "%env CUDA_LAUNCH_BLOCKING=1"),
+        ("/tmp/input-123.py", "export CUDA_LAUNCH_BLOCKING=1"),
+        ("C:\\work\\train.py", "in cmd.exe; in PowerShell"),
+    ],
+)
+def test_a_variable_is_set_in_the_way_of_the_jobs_shell(file, setting):
+    error = "RuntimeError: CUDA error: device-side assert triggered"
+    report = gpuwhy.explain(text=f'Traceback (most recent call last):\n  File "{file}", line 3, in <module>\n{error}\n')
+    shown = " ".join(str(report).split())
+    assert setting in shown
+    assert ("cmd.exe" in shown) is file.startswith("C:")

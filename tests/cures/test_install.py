@@ -61,7 +61,7 @@ def test_no_torch_suits_an_ancient_driver():
 def test_with_nothing_known_the_resolver_chooses_a_matching_set():
     step, names = replaced("torch", (12, 8), RTX_50), "torch torchvision torchaudio"
     assert step.command == f"python -m pip uninstall -y {names} && {PIP} {names} {INDEX}cu128"
-    assert "end at 2.11.0" in step.text
+    assert "is 2.11.0" in step.text
 
 
 def test_companions_that_a_log_does_not_list_are_pinned_to_match():

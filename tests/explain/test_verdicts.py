@@ -134,3 +134,15 @@ def test_an_error_that_a_measured_fault_explains_gets_no_second_cause(error, cau
     shadow = Assessment("stack.lib_mismatch", "shown", "an old cuDNN", (Evidence("x", None, "x"),), separate=True)
     report = diagnose([shadow, *read_text(f"RuntimeError: {error}", "another framework's probe")])
     assert [finding.cause for finding in report.findings] == causes
+
+
+@pytest.mark.parametrize(
+    ("figure", "held"), [("", "about 8.0 GiB"), ("this process has 7.90 GiB memory in use. ", "7.9 GiB")]
+)
+def test_memory_that_the_message_does_not_give_is_called_an_estimate(figure, held):
+    error = (
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 MiB. GPU 0 has a total capacity of 8.00 "
+        f"GiB of which 0 bytes is free. {figure and 'Including non-PyTorch memory, '}{figure}Of the allocated memory "
+        "7.10 GiB is allocated by PyTorch, and 100.00 MiB is reserved by PyTorch but unallocated."
+    )
+    assert f"the job itself held {held} of" in gpuwhy.explain(text=error).findings[0].summary

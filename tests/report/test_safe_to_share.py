@@ -79,6 +79,12 @@ class TestANameIsLearntFromAnywhereInTheInput:
         (tmp_path / "a.log").write_text(STEPS + TOLD + STEPS + FAILURE)
         assert_hides_the_three(shared(gpuwhy.explain(tmp_path / "a.log")))
 
+    def test_in_a_file_whose_lines_end_in_cr_alone(self, tmp_path):
+        (tmp_path / "a.log").write_bytes((TOLD + "step 7 loss 0.5\n" + FAILURE).replace("\n", "\r").encode())
+        page = shared(gpuwhy.explain(tmp_path / "a.log"))
+        assert_hides_the_three(page)
+        assert "step 7 loss 0.5" in page
+
     def test_in_a_pasted_text(self):
         assert_hides_the_three(shared(gpuwhy.explain(text=TOLD + STEPS + FAILURE)))
 

@@ -29,6 +29,7 @@ class Occupancy(NamedTuple):
     wanted: int = 0
     who: str = ""  # the largest holder beside the failing process
     evidence: tuple[Evidence, ...] = ()
+    is_estimate: bool = False  # `own` is the framework's pool, with an allowance for its context
 
     @property
     def culprit(self) -> Party | None:
@@ -146,7 +147,7 @@ def _from_message(incident: Incident, figures: Allocation, total: int, free: int
     return Occupancy(
         total, own, reserved, siblings, max(beside - siblings, 0), measured, figures.wanted_bytes or 0,
         _name(holder) or (f"pid {biggest}" if biggest else ""),
-        (holder.source,) if holder and beside > _CONTEXT else (),
+        (holder.source,) if holder and beside > _CONTEXT else (), not exact,
     )  # fmt: skip
 
 
@@ -206,7 +207,7 @@ def tiny_pool(incident: Incident) -> Reservation | None:
 
 def of_card(incident: Incident, held: int, card: Occupancy) -> str:
     place = "" if incident.gpu is None else f" on GPU {show_gpu(incident.gpu, incident.known_card_index)}"
-    return f"{show_size(held)} of {show_size(card.total)}{place}"
+    return f"{'about ' * card.is_estimate}{show_size(held)} of {show_size(card.total)}{place}"
 
 
 def with_figures(incident: Incident, card: Occupancy, support: Support, summary: str) -> Answer:

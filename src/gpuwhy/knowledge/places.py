@@ -12,7 +12,7 @@ PLACE_MARKS: dict[str, tuple[str, ...]] = {
         "aarch64-linux-gnu/tegra",
         "NvMapMem",
     ),
-    "notebook": ("<ipython-input-", "Cell In[", "Input In [", "/ipykernel_", "\\ipykernel_", "ipykernel_launcher"),
+    "notebook": ("ipython-input-", "Cell In[", "Input In [", "/ipykernel_", "\\ipykernel_", "ipykernel_launcher"),
     "hosted": ("/content/drive/", "/google/colab/", "/kaggle/working", "/kaggle/input", 'File "/content/'),
     "conda": (
         "conda3/",

@@ -2,6 +2,7 @@
 
 import os
 
+from gpuwhy.logs.exports import with_cr_as_newline
 from gpuwhy.logs.notebook_file import notebook_text
 from gpuwhy.logs.opening import Stream
 from gpuwhy.logs.passage import printable
@@ -22,8 +23,9 @@ def around(evidence: Evidence, lines: int = 4) -> list[tuple[int, str]]:
     try:
         with open(evidence.source, "rb") as file:
             stream = Stream(file)
+            read = with_cr_as_newline(stream) or stream.read
             is_notebook = evidence.source.endswith(".ipynb")
-            chunks = [notebook_text(evidence.source, stream)] if is_notebook else iter(lambda: stream.read(CHUNK), b"")
+            chunks = [notebook_text(evidence.source, stream)] if is_notebook else iter(lambda: read(CHUNK), b"")
             for chunk in chunks:
                 breaks = chunk.count(b"\n")
                 if number + breaks >= first:

@@ -22,8 +22,8 @@ class Printed(NamedTuple):
 
 def as_printed(stream: Stream) -> Printed:
     head = stream.peek().decode("utf-8-sig", "replace")
-    if "\n" not in head.rstrip() and "\r" in head and _ends_lines_with_cr(stream):
-        return Printed(lambda size: stream.read(size).replace(b"\r", b"\n"))
+    if read := with_cr_as_newline(stream):
+        return Printed(read)
     if table := _table(head):
         entries, times = _rows(stream, *table), re.findall(f"(?m)^.*?{_TIME}", head)
     elif re.match(r'\s*\[?\s*\{\s*"', head):
@@ -35,10 +35,14 @@ def as_printed(stream: Stream) -> Printed:
     return Printed(_reader(entries) if table else stream.read)
 
 
-def _ends_lines_with_cr(stream: Stream) -> bool:
-    """A progress bar starts with one, and some line of the log that it is in ends as usual."""
+def with_cr_as_newline(stream: Stream) -> Read | None:
+    """If its lines end in CR alone. A progress bar starts with one, and some line of its log ends as usual."""
+    if b"\n" in stream.peek().rstrip() or b"\r" not in stream.peek():
+        return None
     stream.unread(start := stream.read(_LOOKED_AHEAD))
-    return b"\n" not in start.rstrip() and b"\r" in start.rstrip() and not start.startswith(b"\r")
+    if b"\n" in start.rstrip() or b"\r" not in start.rstrip() or start.startswith(b"\r"):
+        return None
+    return lambda size: stream.read(size).replace(b"\r", b"\n")
 
 
 def _table(head: str) -> tuple[str, int, int] | None:

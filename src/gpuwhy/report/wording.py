@@ -99,9 +99,15 @@ def sentence(text: str) -> str:
 
 def steps(finding: Finding, most_fixes: int | None = None) -> list[tuple[str, Step]]:
     """A cause that is only possible is worth testing before it is worth mending."""
-    fixes = [("fix", step) for step in finding.fix[:most_fixes]]
-    test = [("next test", finding.next_test)] if finding.next_test else []
+    fixes = [("fix", _with_its_shell(step)) for step in finding.fix[:most_fixes]]
+    test = [("next test", _with_its_shell(finding.next_test))] if finding.next_test else []
     return test + fixes if finding.confidence == "possible" else fixes + test
+
+
+def _with_its_shell(step: Step) -> Step:
+    """PowerShell would take cmd.exe's way of setting a variable in silence, and set none."""
+    is_cmds = (step.command or "").startswith('set "')
+    return step._replace(text=f'{step.text} (in cmd.exe; in PowerShell, write $env:NAME="value")') if is_cmds else step
 
 
 def first_steps(report: Report, headline: str | None, most_fixes: int | None = None) -> list[tuple[str, Step]]:

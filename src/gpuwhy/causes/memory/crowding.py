@@ -31,7 +31,9 @@ _LIST_HOLDERS = "nvidia-smi --query-compute-apps=gpu_bus_id,pid,process_name,use
 _NO_FIT = "the job would not have fitted even with the card to itself"
 
 
-def _only(held: int) -> str:
+def _only(held: int, card: Occupancy) -> str:
+    if card.is_estimate and held < GIB:
+        return "little or none of the card"
     return f"only {show_size(held)} of the card" if held >= MIB else "none of the card"
 
 
@@ -65,7 +67,7 @@ def _taken(incident: Incident) -> Answer:
         )
     if card.others > card.total * 0.25:
         return Answer("contradicted", _NO_FIT)
-    return Answer("contradicted", f"other jobs held {_only(card.others)}")
+    return Answer("contradicted", f"other jobs held {_only(card.others, card)}")
 
 
 def _taken_without_figures(incident: Incident) -> Answer:
@@ -139,7 +141,7 @@ def _sibling(incident: Incident) -> Answer:
     if not isinstance(card, Unknown) and card.own is not None and card.culprit == "own":
         beside = card.siblings + card.others
         return Answer(
-            "contradicted", _NO_FIT if beside > card.total * 0.25 else f"other processes held {_only(beside)}"
+            "contradicted", _NO_FIT if beside > card.total * 0.25 else f"other processes held {_only(beside, card)}"
         )
     if isinstance(card, Unknown) and (fellows := fellows_on_the_card(incident)):
         at_start = incident.fault.phase in ("startup", "handle")

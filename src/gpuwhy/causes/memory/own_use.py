@@ -224,8 +224,8 @@ CAUSES = (
     ),
     Cause(
         "memory.budget",
-        "the server's share of the GPU is too small for what it must hold",
-        "After the weights, the configured share of the card leaves too little cache for the context length asked for.",
+        "the job's share of the GPU is too small for what it must hold",
+        "The job may use only a set share of the card. In a server, that leaves too little cache after the weights.",
         lambda _: Step("check that nothing else is on the card, then start with a much shorter context", "nvidia-smi"),
         shown_by=("cache_too_small",),
         check=_budget,

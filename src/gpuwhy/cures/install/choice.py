@@ -89,7 +89,7 @@ def changes(installer: Installer, choice: Choice, title: str, where: str = "") -
         if choice.held_back_by and (floor := driver_floor(choice.held_back_by)):
             said.append(f"driver {show_driver(floor)} or later would let you keep it")
     elif choice.installed is None and series.last:
-        said.append(f"its wheels for {cuda}{where} end at {series.last}")
+        said.append(f"the newest release for {cuda}{where} is {series.last}")
     if installer.driver_cuda is None and series.cuda >= (13,):
         said.append(f"{cuda} needs driver {show_driver(driver_floor(series.cuda) or ())} or later")
     return tuple(said)

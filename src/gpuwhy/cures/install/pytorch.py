@@ -53,7 +53,7 @@ def replace_torch(installer: Installer) -> Plan | None:
     elif choice.installed is None and "torch" in installer.packages:
         remarks += (f"a release takes the place of {installer.packages['torch'][:40]}",)
     if not (installer.capabilities or installer.failed_cuda) and choice.series.newest_card < wheels.NEWEST_CARD:
-        remarks += ("an RTX 50 or a B200 needs cu128 or later in its place",)
+        remarks += ("for an RTX 50 or a B200, first change the end of the address to cu128 or later",)
     if not installer.knows_all:
         remarks += ("leave out torchvision or torchaudio if you do not use it",)
     return Plan(command, remarks)
