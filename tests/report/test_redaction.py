@@ -249,6 +249,10 @@ def test_a_secret_in_the_environment_is_hidden_with_no_name_beside_it(monkeypatc
     assert hidden("connecting with otter77 and otter88") == "connecting with token-1 and otter88"
 
 
+def test_a_name_is_found_after_an_escape_and_after_a_backslash():
+    assert hidden("/home/nadia", r"D:\nadia a\nnadia %2Fnadia") == "/home/user-1\n" + r"D:\user-1 a\nuser-1 %2Fuser-1"
+
+
 def test_a_site_does_not_hide_the_package_that_shares_its_name():
     assert hidden("https://recbole.example.com/a", "import recbole") == "https://host-1/a\nimport recbole"
 

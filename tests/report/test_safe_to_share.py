@@ -85,6 +85,11 @@ class TestANameIsLearntFromAnywhereInTheInput:
         assert_hides_the_three(page)
         assert "step 7 loss 0.5" in page
 
+    def test_in_the_middle_of_a_very_long_line(self):
+        assert_hides_the_three(
+            shared(gpuwhy.explain(text=(STEPS + TOLD + STEPS).replace("\n", " ") + "\n" * 9 + FAILURE))
+        )
+
     def test_in_a_pasted_text(self):
         assert_hides_the_three(shared(gpuwhy.explain(text=TOLD + STEPS + FAILURE)))
 

@@ -9,7 +9,8 @@ from gpuwhy.report.redaction.vocabulary import is_ordinary, may_be_a_gpus
 PLACEHOLDER = re.compile(r"\b(?:user|host|address|email|token)-\d{1,6}\b")
 # These identify nobody, and may matter to the diagnosis.
 _ANONYMOUS = frozenset({"root", "localhost", "localhost.localdomain", "nobody", "all", "env", "this"})
-_WORD = re.compile(r"(?:%[0-9A-F]{2}|\\[nt])?([^\W_]+)")  # not the end of an escape
+_WORD = re.compile(r"[^\W_]+")
+_AFTER_AN_ESCAPE = re.compile(r"(?:(?<=%[0-9A-F]{2})|(?<=\\[nt]))[^\W_]+")
 _LEADING_LETTERS = re.compile(r"([A-Z]?[a-z]{4,})(?:\d+|(?=[A-Z]))")
 _ONE_OF_A_SERIES = re.compile(r"[a-z]{2}.*\d\d.*|[a-z].*\d{3}.*")
 _SHORTEST_SECRET = 6
@@ -53,11 +54,11 @@ class KnownNames:
             alike.setdefault(name.translate(ALL_ZEROS), kind)
 
     def find(self, line: str) -> Iterator[Private]:
-        for word in _WORD.finditer(line):
-            start = word.start(1)
-            if (leading := _LEADING_LETTERS.match(word[1])) and self._is_a_user(leading[1].lower()):  # alice2, aliceRun
+        for word in (*_WORD.finditer(line), *_AFTER_AN_ESCAPE.finditer(line)):
+            start = word.start()
+            if (leading := _LEADING_LETTERS.match(word[0])) and self._is_a_user(leading[1].lower()):  # alice2, aliceRun
                 yield Private("user", start, start + leading.end())
-            for length, names in self._names.get(word[1].lower().translate(ALL_ZEROS), {}).items():
+            for length, names in self._names.get(word[0].lower().translate(ALL_ZEROS), {}).items():
                 end = start + length
                 text = line[start:end].lower()
                 kind = names.get(text) or (None if may_be_a_gpus(text) else _host_of_a_series(names, text))

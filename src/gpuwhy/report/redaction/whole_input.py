@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 from gpuwhy.logs.opening import Stream, why_no_text
@@ -10,7 +11,8 @@ from gpuwhy.model.findings import Source
 from gpuwhy.report.plain import printable
 
 MOST_CHARACTERS = 16 << 20  # of distinct lines
-_LONGEST_LINE = 16 << 10
+_PART, _OVERLAP = 16 << 10, 300  # of a long line
+_AN_IMAGE = re.compile(rb"[A-Za-z0-9+/]{500,}")  # in a notebook
 _DIGITS = b"0123456789"
 
 
@@ -31,7 +33,7 @@ class DistinctLines:
             if self._shapes.issuperset(shapes):
                 continue
             lines = dict(zip(shapes, block.splitlines(), strict=False))
-            new = b"\n".join(line[:_LONGEST_LINE] for shape, line in lines.items() if shape not in self._shapes)
+            new = b"\n".join(_in_parts(line) for shape, line in lines.items() if shape not in self._shapes)
             self._shapes.update(shapes)
             self._room -= len(new)
             yield "\n".join(map(printable, new.decode("utf-8", "replace").split("\n")))
@@ -39,8 +41,15 @@ class DistinctLines:
                 return
 
 
+def _in_parts(line: bytes) -> bytes:
+    if len(line) <= _PART:
+        return line
+    line = _AN_IMAGE.sub(b"", line)
+    return b"\n".join(line[start : start + _PART + _OVERLAP] for start in range(0, len(line), _PART))
+
+
 def _blocks(source: Source) -> Iterator[bytes]:
-    """Of whole lines. None, if the source is no text or cannot be read again."""
+    """Of whole lines, unless one is very long. None, if the source is no text or cannot be read again."""
     if source.kept is None and not os.path.isfile(source.name):
         return
     try:
@@ -49,8 +58,11 @@ def _blocks(source: Source) -> Iterator[bytes]:
             if why_no_text(stream.peek()):
                 return
             while data := stream.read(CHUNK):
-                block, _, rest = (rest[-_LONGEST_LINE:] + data).replace(b"\r", b"\n").rpartition(b"\n")
+                block, _, rest = (rest + data).replace(b"\r", b"\n").rpartition(b"\n")
                 yield block
+                if len(rest) > CHUNK:
+                    yield rest
+                    rest = rest[-_OVERLAP:]
             yield rest
     except OSError:
         return
