@@ -1,4 +1,4 @@
-"""The one door to NVML. A child process makes the calls, so a hang or a crash becomes an unknown with a reason."""
+"""All use of NVML. A child process makes the calls, so a hang or a crash becomes an unknown with a reason."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""The one door to other processes. A process that has gone, or may not be looked at, gives None or nothing.
+"""All reading of other processes. A process that has gone, or may not be looked at, gives None or nothing.
 
 Ancestry is read from /proc itself, since every launch needs it and importing psutil would add a quarter to a launch.
 """

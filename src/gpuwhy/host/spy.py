@@ -1,4 +1,4 @@
-"""The one door to py-spy, which reads a process's Python stacks from outside, without pausing it."""
+"""All use of py-spy, which reads a process's Python stacks from outside, without pausing it."""
 
 import json
 import os
