@@ -159,3 +159,17 @@ def test_the_timeline_names_the_holder_when_record_json_is_cut_off(tmp_path, kep
     background = gpuwhy.explain(folder).background
     assert ("neighbour.py" in " ".join(background.notes)) == (kept is not None)
     assert background.memory and "still running" not in complaints(folder)
+
+
+def test_a_record_that_is_replaced_as_it_is_opened_is_read_whole(tmp_path, monkeypatch):
+    path, stat = tmp_path / "record.json", os.stat
+    path.write_text('{"pid": 7}')
+
+    def stat_and_replace(name, **options):
+        status = stat(name, **options)
+        if name == str(path):
+            path.write_text('{"pid": 7, "cwd": "/project"}')
+        return status
+
+    monkeypatch.setattr(os, "stat", stat_and_replace)
+    assert load_record(tmp_path).cwd == "/project"

@@ -89,7 +89,7 @@ def _read(path: str) -> bytes:
         if not stat.S_ISREG(status.st_mode) or status.st_size > MOST_BYTES:
             raise InputError(f"{path} is not a plain file of at most {show_size(MOST_BYTES)}")
         with open(path, "rb") as file:
-            return file.read(status.st_size)
+            return file.read(min(os.fstat(file.fileno()).st_size, MOST_BYTES))  # a running job may have replaced it
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
