@@ -140,7 +140,7 @@ def test_a_keyboard_opens_what_is_folded(show):
     [
         html.fragment,
         lambda report: html.render(report, redact=False),
-        lambda report: html.render_each([(ATTACK, report)]),
+        lambda report: html.render_each([(ATTACK, report)], redact=False),  # or it is hidden, as a host
     ],
 )
 def test_text_from_a_log_stays_text_even_with_no_security_policy(show, render):
