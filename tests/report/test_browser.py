@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.browser import chromium
+from support.browser import LOWEST_CONTRAST, chromium
 from support.reports import MEASURED, SAMPLES, TAKEN, cluster_report, everywhere
 
 from gpuwhy.model.findings import Evidence, Report
@@ -18,16 +18,6 @@ PAGES = {
     "one long word": html.render(everywhere("W" * 300)),
     "sweep": html.render_each(list(SAMPLES.items())),
 }
-LOWEST_CONTRAST = """() => {
-  const luminance = colour => colour.match(/[\\d.]+/g).slice(0, 3)
-    .map(v => (v /= 255) <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
-    .reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
-  const ground = e => getComputedStyle(e).backgroundColor;
-  const behind = e => ground(e) == "rgba(0, 0, 0, 0)" ? behind(e.parentElement) : ground(e);
-  return Math.min(...[...document.querySelectorAll("body *")]
-    .filter(e => e.checkVisibility() && [...e.childNodes].some(n => n.nodeType == 3 && n.data.trim()))
-    .map(e => luminance(getComputedStyle(e).color) / luminance(behind(e))).map(ratio => Math.max(ratio, 1 / ratio)));
-}"""
 
 
 @pytest.fixture(scope="module")

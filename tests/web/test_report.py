@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from support.browser import LOWEST_CONTRAST
 from support.cases import FIXTURES, RECORDED
 
 pytestmark = pytest.mark.slow
@@ -11,16 +12,6 @@ TOKEN = "hf_aB3dE5fG7hJ9kL1mN3pQ5rS7tV9wX1yZ3a"
 PRIVATE = (FIXTURES / "made/oom_with_command.log").read_text().replace("/home/user", "/home/zelda")
 PRIVATE = PRIVATE.replace("--resume last.ckpt", f"--resume /home/zelda/last.ckpt --hub_token {TOKEN}")
 WRONG_BUILD = (RECORDED / "wrong_arch/output.log").read_text()
-LOWEST_CONTRAST = """() => {
-  const luminance = colour => colour.match(/[\\d.]+/g).slice(0, 3)
-    .map(v => (v /= 255) <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
-    .reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
-  const ground = e => getComputedStyle(e).backgroundColor;
-  const behind = e => ground(e) == "rgba(0, 0, 0, 0)" ? behind(e.parentElement) : ground(e);
-  return Math.min(...[...document.querySelectorAll("body *")]
-    .filter(e => e.checkVisibility() && [...e.childNodes].some(n => n.nodeType == 3 && n.data.trim()))
-    .map(e => luminance(getComputedStyle(e).color) / luminance(behind(e))).map(ratio => Math.max(ratio, 1 / ratio)));
-}"""
 
 
 def is_private(text):

@@ -17,15 +17,15 @@ _BEFORE_ADDRESS = re.compile(
     r"\W{1,4})$"
 )
 _AFTER_ADDRESS = re.compile(r"\]?:\d|<\d|/\d{1,2}\b(?!\.)|['\"]?, \d{4,5}\)")
-_PACKAGE = (
-    r"cu(?:da|dnn|blas|fft|rand|solver|sparse|file|tensor|pti)|nvidia[-_]|nv(?:jpeg|comp|shmem)|npp|tensorrt|trt|opencv"
+_LIBRARY = (
+    r"cu(?:dnn|blas|fft|rand|solver|sparse|file|tensor|pti)|nvidia[-_]|nv(?:jpeg|comp|shmem)|npp|tensorrt|trt|opencv"
 )
 _BEFORE_VERSION = re.compile(
-    rf"(?i)(?:(?:{_PACKAGE})[\w.-]{{0,30}}(?:[ |:=/@('\"]{{1,60}}v?|(?<=-))|version\b.{{0,30}}?|[=<>~!]=\s?)$"
+    rf"(?i)(?:(?:cuda|{_LIBRARY})[\w.-]{{0,30}}(?:[ |:=/@('\"]{{1,60}}v?|(?<=-))|version\b.{{0,30}}?|[=<>~!]=\s?)$"
 )
 _AFTER_VERSION = re.compile(r"[-+](?:microsoft|py|cp|cu|linux)")
-_ABOUT_A_PACKAGE = re.compile(rf"(?i){_PACKAGE.replace('da|', '')}|version|built with|compiled|linked")
-_LARGEST_VERSION = (40, 40, 30)  # in its first three numbers; one public address in 2,000 is as small
+_ABOUT_A_PACKAGE = re.compile(rf"(?i){_LIBRARY}|version|built with|compiled|linked")
+_LARGEST_VERSION = (40, 40, 30)  # in its first three numbers; about one address in 300 is as small
 _PRIVATE_NETWORK = 10  # and a major version of cuRAND and of TensorRT
 
 

@@ -1,6 +1,6 @@
 """The shape of a rule that finds something private in a line.
 
-Every repeat in a rule's pattern is bounded, so the time is linear in the line's length.
+Keep the repeats in a rule's pattern bounded, so that the time stays linear in the line's length.
 """
 
 import re
