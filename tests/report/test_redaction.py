@@ -253,6 +253,14 @@ def test_a_name_is_found_after_an_escape_and_after_a_backslash():
     assert hidden("/home/nadia", r"D:\nadia a\nnadia %2Fnadia") == "/home/user-1\n" + r"D:\user-1 a\nuser-1 %2Fuser-1"
 
 
+@pytest.mark.parametrize("folder", ["/srv/exp1", "/experiments"])
+def test_the_current_folder_is_no_password(folder, monkeypatch):
+    monkeypatch.setenv("PWD", folder)
+    line = f"PWD={folder} python {folder}/train.py"
+    assert hidden(line) == line
+    assert hidden("MYSQL_PWD=/otter7 PWD=otter8") == "MYSQL_PWD=token-1 PWD=token-2"
+
+
 def test_a_site_does_not_hide_the_package_that_shares_its_name():
     assert hidden("https://recbole.example.com/a", "import recbole") == "https://host-1/a\nimport recbole"
 

@@ -111,6 +111,7 @@ _NO_SECRET = re.compile(
     r"|(?i:[a-z_]{0,30}_)?(?:TOKEN|KEY|PASSWORD|token|key)|<.{1,40}>|\*{3}.*|\[[A-Z]{3,4}\]|\$(?:\{\w+\}?|[A-Z][A-Z\d_]+|[a-z_]+)|\{\w+\}|\s+"
     r"|(?:~|\.{1,2})?(?:/[\w.-]{1,40}){2,20}/?(?<![A-Z0-9])|\d{1,3}(?:\.\d+)?(?:m?s|%)?"
 )
+_SHELLS_FOLDER = re.compile(r"(?<!\w)PWD\W{1,8}$")
 _NEXT_PARAMETER = re.compile(r"[&;,][\w-]{1,40}=|&quot")
 
 
@@ -128,7 +129,12 @@ def find_across_lines(text: str) -> Iterator[Private]:
 
 
 def is_a_secret(variable: str, value: str) -> bool:
-    return bool(re.search(f"(?:{_NAME})$", variable)) and not _NO_SECRET.fullmatch(value)
+    return bool(re.search(f"(?:{_NAME})$", variable)) and not _is_no_secret(f"{variable}=", value)
+
+
+def _is_no_secret(before: str, value: str) -> bool:
+    is_the_shells_folder = value.startswith("/") and _SHELLS_FOLDER.search(before)
+    return bool(is_the_shells_folder or _NO_SECRET.fullmatch(value))
 
 
 def _gives_one_away(match: re.Match[str]) -> bool:
@@ -141,4 +147,4 @@ def _gives_one_away(match: re.Match[str]) -> bool:
     sentence = re.match(r"([A-Za-z]+) [a-zA-Z]", onwards) if before.endswith(": ") else None
     if is_a_call or (sentence and is_ordinary(sentence[1])):
         return False
-    return not (is_passed_on or is_a_count or _NO_SECRET.fullmatch(value))
+    return not (is_passed_on or is_a_count or _is_no_secret(before, value))
